@@ -1,0 +1,1 @@
+"""The `hotl-store` command: parse, call the library, print."""

@@ -1,0 +1,1 @@
+"""A content-addressed, append-only evidence store for evaluations."""
