@@ -1,0 +1,86 @@
+"""The redactor: bytes, batches, streams, text and names."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, islice
+from typing import NamedTuple
+
+from hotlstore.errors import InputError
+from hotlstore.redaction.scanner import Scanner
+from hotlstore.redaction.streams import UTF16_MARKS, WINDOW, blocks, redact_plain, redact_utf16
+
+_NAMES_PER_BATCH = 8192
+
+
+class Redacted(NamedTuple):
+    """`counts` maps a rule's name to its hits. When it is empty, `data` is the input, byte for byte."""
+
+    data: bytes
+    counts: dict[str, int]
+
+
+class Redactor:
+    """Replaces secrets with `[REDACTED]`. `values` are exact strings to remove as well as what the rules find."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        named = [values] if isinstance(values, str) else list(values)
+        if named:
+            from hotlstore.redaction.named import spellings
+
+            self._scanner = Scanner(spellings(named))
+        else:
+            self._scanner = Scanner()
+
+    def redact(self, data: bytes) -> Redacted:
+        """Redact one file's content."""
+        counts: dict[str, int] = {}
+        output = b"".join(self.redact_stream([data], counts))
+        return Redacted(output if counts else data, counts)
+
+    def redact_many(self, files: Sequence[bytes]) -> dict[int, Redacted]:
+        """Redact a batch of small files in one pass. The result holds only those that changed, by index."""
+        suspects = self._suspects(files)
+        suspects.update(index for index, data in enumerate(files) if data[:2] in UTF16_MARKS)
+        results = ((index, self.redact(files[index])) for index in sorted(suspects))
+        return {index: result for index, result in results if result.counts}
+
+    def redact_stream(self, chunks: Iterable[bytes], counts: dict[str, int]) -> Iterator[bytes]:
+        """Yield what `redact` would return, in bounded memory. `counts` is complete once the output is used up."""
+        rest = blocks(chunks, WINDOW)
+        head = next(rest)
+        content: Iterable[bytes] = chain([head], rest)
+        if encoding := UTF16_MARKS.get(head[:2]):
+            content = redact_utf16(self._scanner, content, counts, encoding)
+        yield from redact_plain(self._scanner, content, counts)
+
+    def redact_text(self, text: str) -> str:
+        """Redact a message or any other string."""
+        output = b"".join(redact_plain(self._scanner, [_utf8(text)], {}))
+        return output.decode(errors="surrogatepass")
+
+    def refuse_secret_names(self, names: Iterable[str], what: str) -> None:
+        """Raise `InputError` if a name holds a secret. `what` says what the names are, such as "case ID"."""
+        remaining = iter(names)
+        while batch := list(islice(remaining, _NAMES_PER_BATCH)):
+            if next(self._scanner.suspects(_utf8("\n".join(batch))), None) is None:
+                continue
+            encoded = [_utf8(name) for name in dict.fromkeys(batch)]
+            for index in sorted(self._suspects(encoded)):
+                if spans := self._scanner.find(encoded[index]):
+                    start, _, rule, marker = spans[0]
+                    shown = (encoded[index][:start][-80:] + marker).decode(errors="replace")
+                    raise InputError(
+                        f"{what} {shown!r} holds what looks like a secret ({rule}). "
+                        "Names are stored for ever and cannot be masked: rename it and try again"
+                    )
+
+    def _suspects(self, files: Sequence[bytes]) -> set[int]:
+        offsets = list(self._scanner.suspects(b"\n".join(files)))
+        if not offsets:
+            return set()
+        ends = list(accumulate(len(data) + 1 for data in files))
+        return {bisect_right(ends, offset) for offset in offsets}
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

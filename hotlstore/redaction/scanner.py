@@ -1,0 +1,102 @@
+"""Finds the secrets in a piece of text: one search for all triggers, then a gate, then the trigger's rule."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+
+from hotlstore.redaction import rules
+from hotlstore.redaction.spans import MARKER, Span, compiled, merged
+
+# Triggers are searched without regard to case, and with everything that can follow a field's name read as "=".
+_NAME_ENDS = b"\"'`\\: \t\r\n>]&*\x1b"
+_FOLD = bytes.maketrans(_NAME_ENDS, b"=" * len(_NAME_ENDS)).lower()
+
+_SHAPES = [shape for shape in rules.SHAPES for _ in shape.triggers]
+_ESCAPE = len(_SHAPES) + len(rules.FIELD_ENDINGS)
+_GATES = [*(shape.gate for shape in _SHAPES), *[rules.FIELD_GATE] * len(rules.FIELD_ENDINGS), rules.ESCAPE_GATE]
+# The search uses SIMD for up to 64 triggers, and is three times slower with more.
+TRIGGERS = [
+    *(trigger for shape in rules.SHAPES for trigger in shape.triggers),
+    *(ending + b"=" for ending in rules.FIELD_ENDINGS),
+    rules.ESCAPE_TRIGGER,
+]
+
+# A trigger this far from the end of a removed value cannot reach past it, unless its rule is another.
+_NESTED_REACH = 64
+
+
+@cache
+def _trigger_search() -> BytesAhoCorasick:
+    folded = [trigger.translate(_FOLD) for trigger in TRIGGERS]
+    return BytesAhoCorasick(folded, MatchKind.LeftmostFirst, Implementation.DFA)
+
+
+def _hits(data: bytes) -> list[tuple[int, int, int]]:
+    return _trigger_search().find_matches_as_indexes(data.translate(_FOLD))
+
+
+class Scanner:
+    """`spellings` are exact byte strings to find besides what the rules describe."""
+
+    def __init__(self, spellings: Sequence[bytes] = ()) -> None:
+        self._spellings = spellings
+
+    def suspects(self, data: bytes) -> Iterator[int]:
+        """Offsets near which a secret may be. Text that yields none is clean, and so is every line-aligned part."""
+        for trigger, start, _ in _hits(data):
+            if compiled(_GATES[trigger]).match(data, start):
+                yield start
+        if self._spellings:
+            for needle in (*self._spellings, b"\\/", b"\\u002", b"\\u003", b"\x1b[", b"\\u001"):
+                yield from _occurrences(data, needle)
+
+    def find(self, data: bytes) -> list[Span]:
+        """What to replace, in order and without overlaps."""
+        if next(self.suspects(data), None) is None:
+            return []
+        # Most runs never get this far, and do not pay for these imports.
+        from hotlstore.redaction.escapes import PlainView
+        from hotlstore.redaction.fields import find_field
+        from hotlstore.redaction.shapes import find_shape
+
+        view = PlainView(data)
+        text = view.data
+        spans = list(self._named_values(text))
+        reached: dict[str, int] = {}
+        floor = 0
+        for trigger, start, end in _hits(text):
+            shape = _SHAPES[trigger] if trigger < len(_SHAPES) else None
+            rule = shape.name if shape else "field"
+            if trigger == _ESCAPE or end + _NESTED_REACH < reached.get(rule, 0):
+                continue
+            if shape:
+                found = find_shape(shape, view, start, floor if floor <= start else 0)
+            else:
+                found = find_field(text, end - 1) if compiled(rules.FIELD_GATE).match(text, start) else []
+            if found:
+                reached[rule] = found[0][1]
+                floor = max(floor, found[0][1])
+                spans += found
+        return [
+            (*view.source_range(start, end), rule, replacement)
+            for start, end, rule, replacement in merged(spans)
+            if text[start:end].replace(MARKER, b"").strip()
+        ]
+
+    def _named_values(self, text: bytes) -> Iterator[Span]:
+        for spelling in self._spellings:
+            for start in _occurrences(text, spelling):
+                end = start + len(spelling)
+                if spelling in MARKER and MARKER in text[max(0, end - len(MARKER)) : start + len(MARKER)]:
+                    continue
+                # Never part an escape from its backslash.
+                before = text[max(0, start - 255) : start]
+                yield start - (len(before) - len(before.rstrip(b"\\"))) % 2, end, "named-value", MARKER
+
+
+def _occurrences(data: bytes, needle: bytes) -> Iterator[int]:
+    start = data.find(needle)
+    while start >= 0:
+        yield start
+        start = data.find(needle, start + len(needle))
