@@ -12,7 +12,7 @@ OPENING_QUOTE = rb"""\\{0,255}+(?:""(?!""" + _AFTER_CLOSING + rb""")|["'`]|""" +
 
 _BARE_PIECE = (
     rb"""(?:[^\x00-\x20"'`,;&<\\\]]++"""
-    rb"|\](?!\]>)|<(?![/!?A-Za-z])"
+    rb"|\](?!\]>)|<(?![/!?]|[A-Za-z][\w:.-]{0,64}+(?:\s*+/?>|\s++[\w:.-]{1,64}=))"
     rb"|(?!&(?:amp;)?[\w.-]{1,64}=|&&|" + _ENTITY_QUOTE + rb")&(?:\#?\w{1,8};)?"
     rb"""|\\++(?!u00[01])[^\x00-\x20"'nrt&<,;])"""
 )
@@ -23,13 +23,23 @@ COOKIES = WORD + rb"(?:; ?(?=[\w.-]{1,64}=)" + WORD + rb")*+"
 # A scheme that we do not know, or that an earlier tool masked, may come before the credential.
 CREDENTIALS = WORD + rb"(?: ++(?=[\w+/.=-]{6})(?![\w-]{1,64}(?::|=[^=\s\"\\]))(?=\S{1,40}?[0-9A-Z=])" + WORD + rb")*+"
 
-_STOP = rb"""(?<!\\)(\\*+)(["'`\r\n]|""" + _ENTITY_QUOTE + rb"|(?<=\\)n|</[\w:.-]{1,64}>|\]\]>)"
+_STOP = (
+    rb"""(?<!\\)(\\*+)(["'`\r\n]|"""
+    + _ENTITY_QUOTE
+    + rb"|(?<=\\)n|</[\w:.-]{1,64}>|<[\w:.-]{1,64}+(?: ?/>|(?=[ >]))|\]\]>)"
+)
+_NEXT_ATTRIBUTE = rb' [\w:-]{1,64}="(?![,:}\]])'
+_ELEMENT_REACH = 4096
+# Text between two quotes that cannot be what separates two strings, cells or attributes.
+_PUNCTUATED_VALUE = rb"""[,:;)}\]][^\s"'\\<]{5,256}+(?<![,:;=\[{(])\\*+["']""" + _AFTER_CLOSING
 _OPENERS = {ord(")"): b"(", ord("]"): b"[", ord("}"): b"{", ord(">"): b"<"}
 
 
 def closes_a_string(data: bytes, after_quote: int) -> bool:
     """Whether a quote more likely ends the text around a field, as in "Enter password:", than starts its value."""
-    return bool(compiled(_AFTER_CLOSING).match(data, after_quote))
+    return bool(compiled(_AFTER_CLOSING).match(data, after_quote)) and not compiled(_PUNCTUATED_VALUE).match(
+        data, after_quote
+    )
 
 
 def bare_end(data: bytes, start: int, pattern: bytes = WORD) -> int:
@@ -56,16 +66,21 @@ def quoted_end(data: bytes, start: int, quote: bytes) -> int:
         if found == b'"' and mark in (b'"', b'""'):
             if own <= depth:
                 return stop.start(2) - own
+            if quote == b'"' and compiled(_NEXT_ATTRIBUTE).match(data, position):
+                return stop.start(2)  # XML, where a backslash escapes nothing
             if mark == b'""' and data.startswith(b'"', position):
                 position += 1
         elif found == mark:
             if backslashes <= depth or (mark.startswith(b"&") and own <= depth):
                 return stop.start()
         elif found == b'"':
-            if closes_a_string(data, position) and not data.startswith(mark, position):
+            if compiled(_AFTER_CLOSING).match(data, position) and not data.startswith(mark, position):
                 break
         elif found == b"n":
             if mark != b'"' or backslashes & -backslashes <= depth:
+                break
+        elif found.startswith(b"<") and not found.endswith(b">"):
+            if data.find(b"</" + found[1:] + b">", position, position + _ELEMENT_REACH) >= 0:
                 break
         elif found[:1] in b"\r\n<]":
             break

@@ -7,7 +7,7 @@ from hotlstore.redaction import extents, names
 from hotlstore.redaction.extents import NAME_QUOTE, OPENING_QUOTE
 from hotlstore.redaction.spans import MARKER, Span, compiled
 
-_LONGEST_NAME = 80
+_LONGEST_NAME = 120
 _SPACE = rb"(?:\s|\\++[nrt]){0,200}+"
 _QUOTE = rb"(?:" + NAME_QUOTE + rb")"
 
@@ -17,8 +17,9 @@ _ASSIGNMENT = (
     rb"(?P<sign>[ \t]{0,80}+(?::=|=>|=(?!=)|:(?!:|//))(?:\*\*(?= ))?(?(quote)" + _SPACE + rb"|[ ]{0,80}+))"
 )
 # The name is itself a value: in HAR and OpenTelemetry JSON, Kubernetes YAML and JUnit properties.
+_NAME_AS_VALUE = rb"(?i:name|key)" + _QUOTE + rb"? ?[:=] ?" + _QUOTE + rb"?\Z"
 _NAME_THEN_VALUE = (
-    _QUOTE + rb"?,?" + _SPACE + _QUOTE + rb"?value" + _QUOTE + rb"? ?[:=] ?"
+    _QUOTE + rb"?,?" + _SPACE + _QUOTE + rb"?value(?P<quote>" + NAME_QUOTE + rb")? ?[:=] ?"
     rb"(?:\{" + _SPACE + _QUOTE + rb"string_?[vV]alue" + _QUOTE + rb": ?)?"
 )
 _NEXT_ARGUMENT = _QUOTE + rb"," + _SPACE + rb"(?=" + _QUOTE + rb"[^-])"
@@ -41,7 +42,7 @@ def find_field(data: bytes, name_end: int) -> list[Span]:
     if not kind:
         return []
     field = _Field(name, kind, before)
-    is_flag = written.startswith(b"-") and not name.startswith(b"no_")
+    is_flag = (written.startswith(b"-") or b"--" in written) and not name.startswith(b"no_")
     if match := compiled(_ASSIGNMENT).match(data, name_end):
         field = field._replace(sign=match["sign"], quote=match["quote"] or b"")
     elif is_flag and (match := compiled(rb" +(?![-\s])|" + _NEXT_ARGUMENT).match(data, name_end)):
@@ -50,7 +51,9 @@ def find_field(data: bytes, name_end: int) -> list[Span]:
         match := compiled(rb">\s*+(?:<!\[CDATA\[)?([^<]*?)(?:\]\]>)?\s*</").match(data[name_end : name_end + 4096])
     ):
         return _judged(field, data, name_end + match.start(1), name_end + match.end(1)) if b'"' not in match[1] else []
-    elif not (match := compiled(_NAME_THEN_VALUE).match(data, name_end)):
+    elif compiled(_NAME_AS_VALUE).search(before[-40:]) and (match := compiled(_NAME_THEN_VALUE).match(data, name_end)):
+        field = field._replace(sign=b": ", quote=match["quote"] or b"")
+    else:
         return []
     return list(_values(field, data, match.end()))
 
@@ -62,6 +65,8 @@ def _name_before(data: bytes, end: int) -> tuple[bytes, bytes]:
     name = text[len(before) :]
     if before.endswith(b"\\") and name.startswith((b"n", b"r", b"t")):
         return name[1:], b"\n"
+    if before.endswith(b"\\") and name.startswith(b"u"):
+        return name[5:], b"\n" if name.lower().startswith(b"ufeff") else b" "
     if name.lower() in (b"key", b"token") and (
         qualifier := compiled(rb"(?i)\b(?:api|access|secret|auth|bearer|refresh) \Z").search(before[-9:])
     ):
@@ -91,6 +96,8 @@ def _values(field: _Field, data: bytes, start: int) -> Iterator[Span]:
         if quote != field.quote and extents.closes_a_string(data, start):
             break
         end = extents.quoted_end(data, start, quote)
+        if field.sign == b" " and compiled(_QUOTE + rb"\s*:").match(data, end):
+            return  # the next key of an object, not the next argument of a list
         yield from _judged(field, data, start, end)
         following = listed and compiled(_QUOTE + rb"," + _SPACE + rb"(?=" + _QUOTE + rb")").match(data, end)
         if not following:
@@ -99,7 +106,7 @@ def _values(field: _Field, data: bytes, start: int) -> Iterator[Span]:
     else:
         yield from _unquoted(field, data, start)
         return
-    if opening.start(1) > opening.start():
+    if opening.start(1) > opening.start() and not data.startswith(quote, start):
         # No string prefix after all, but a value of one letter.
         yield from _unquoted(field, data, opening.start())
 
@@ -168,17 +175,16 @@ def _is_prose_or_code(field: _Field, data: bytes, start: int, end: int) -> bool:
     if end - start > names.LONGEST_HARMLESS:
         return False
     value = data[start:end]
-    if names.snake_case(value) == field.name and data.startswith((b",", b")"), end):
+    in_code = field.sign in (b" = ", b" := ") or compiled(rb"[,)]| [|=] ").match(data, end)
+    if in_code and names.is_code(field.kind, value):
         return True
     if field.sign == b"=":
         return False
     if names.starts_sentence(data, start):
         return True
     if field.sign == b" ":
-        return (
-            value.isupper()
-            and names.snake_case(value) in field.name
-            or (field.kind != names.PASSWORD and names.is_plain_word(value))
+        return (value.isupper() and names.snake_case(value) in field.name) or (
+            field.kind != names.PASSWORD and names.is_plain_word(value)
         )
     in_identifier = field.before.endswith((b"/", b":")) or b"_" in field.name
     if field.sign == b":" and not field.quote and field.kind != names.API_KEY and names.is_slug(value):
@@ -197,7 +203,11 @@ def _judged(field: _Field, data: bytes, start: int, end: int) -> list[Span]:
     if names.is_harmless(field.name, field.kind, value):
         return []
     if len(value) <= names.LONGEST_HARMLESS:
-        if field.kind == names.COOKIE and b"=" not in value and (b" " in value or names.is_slug(value)):
+        if (
+            field.kind == names.COOKIE
+            and b"=" not in value
+            and (b" " in value or not value.isascii() or names.is_slug(value))
+        ):
             return []
         if field.name == b"token" and not scheme and field.sign != b"=" and _is_model_token(data, start, end):
             return []

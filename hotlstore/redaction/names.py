@@ -16,7 +16,7 @@ _MODEL_TOKEN = (
     rb"(?:^|_)(?:[be]o[stdm]|sos|pad|padding|unk|unknown|sep|cls|mask|stop|start|end|special|added|image|video|audio"
     rb"|vision|prefix|suffix|middle|first|last|next|prev|previous|current|per|max|min|num|n|top|total|input|output"
     rb"|prompt|completion|target|answer|predicted|sampled|generated|decoded|chosen|think|page|continuation"
-    rb"|cancel|cancellation|progress)_token$"
+    rb"|public_key|cancel|cancellation|progress)_token$"
 )
 # First match wins. Names are in snake case by now.
 _KINDS = (
@@ -38,14 +38,18 @@ _EXPRESSION = (
     rb"""[a-z_][a-z_.]{0,64}(?:\(|\[\\*["'])|(?:self|this|os|process|args|config|settings|env|secrets|request)\.[A-Za-z_]"""
     rb"|[A-Z][A-Za-z.]{2,40}\(\\*[\"')]|(?:Optional|Union|Annotated)\[|\$[({]|\{\{|<[A-Za-z/!]|[{\[|>]-?(?:[\s\"'\\\]}{]|\Z)"
 )
+_IDENTIFIER = rb"(?:_*+(?:[A-Z]{0,6}[a-z]++(?:[0-9]{2}(?![0-9]))?|[A-Z]++(?![a-z])))++"
+# A call, a subscript, a tuple or an attribute.
+_CODE = rb"\(*+" + _IDENTIFIER + rb"(?:\." + _IDENTIFIER + rb")*+(?P<rest>[(\[][\w.:=*()\[\]-]*)?"
 _PLACEHOLDER = (
     rb"(?i:null|none|nil|true|false|undefined|n/a|str|string|bytes|bool|int|secretstr|required|optional|redacted)"
-    rb"|\$[A-Z_][A-Z0-9_]*|\$\{[\w.]+\}|\$?\{\{[^{}]*\}\}|\{[\w.]+\}|<[\w |-]+>|%s|%[A-Z_]+%|[-*.\s]*"
+    rb"|(?:None|str)\)?:"
+    rb"|\$[A-Z_][A-Z0-9_]*|\$\{[\w.]+\}|\$?\{\{[^{}]*\}\}|\{[\w.!]+\}|<[\w |-]+>|%s|%[A-Z_]+%|[-*.\s]*"
     rb"|(?:[A-Z]+_)+(?:KEY|TOKEN|SECRET|PASSWORD)(?:_HERE)?|(?:[a-z]+_)+(?:key|token)"
 )
 _SENTENCE_START = (
     rb"(?i:a|an|the|it|its|is|are|was|i|we|you|your|they|this|that|there|then|and|or|but|if|to|in|at|for|no|not|do|don"
-    rb"|must|should|please|use|never|always|see|enter|make|keep|what|how|when|too|invalid|incorrect|missing)\b"
+    rb"|options?|flags?|arguments?|must|should|please|use|never|always|see|enter|make|keep|what|how|when|too|invalid|incorrect|missing)\b"
 )
 _PLAIN_WORD = rb"[A-Za-z][a-z]{0,14}[.!?:]?"
 _SLUG = rb"(?:(?:[A-Za-z][a-z]{0,14}|v?[0-9]{1,4})(?:[-_/.:@]+|\Z))+"
@@ -71,6 +75,16 @@ def kind_of(name: bytes) -> str | None:
 
 def is_expression(data: bytes, start: int) -> bool:
     return bool(compiled(_EXPRESSION).match(data, start))
+
+
+def is_code(kind: str, value: bytes) -> bool:
+    """Whether an unquoted value, in a place where source code would have an expression, reads as one."""
+    match = compiled(_CODE).fullmatch(value)
+    if not match:
+        return False
+    if match["rest"] or value.startswith(b"(") or (kind_of(snake_case(value)) and not value.isupper()):
+        return True
+    return b"." in value and (kind != PASSWORD or b"_" in value)
 
 
 def is_plain_word(value: bytes) -> bool:

@@ -2,14 +2,28 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, chain, islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hotlstore.errors import InputError
 from hotlstore.redaction.scanner import Scanner
 from hotlstore.redaction.streams import UTF16_MARKS, WINDOW, blocks, redact_plain, redact_utf16
 
+if TYPE_CHECKING:
+    from hotlstore.redaction.archives import Unpacker
+
 _NAMES_PER_BATCH = 8192
+_ARCHIVE_MARKS = {
+    b"\x1f\x8b\x08": "gzip",
+    b"PK\x03\x04": "zip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\xfd7zXZ\x00": "xz",
+    **{b"BZh%d1AY&SY" % level: "bzip2" for level in range(1, 10)},
+}
+_TAR_MARK_AT = slice(257, 265)
+_TAR_MARKS = (b"ustar\x0000", b"ustar  \x00")
+_WRAPPED = {mark[:2] for mark in (*_ARCHIVE_MARKS, *UTF16_MARKS)}
 
 
 class Redacted(NamedTuple):
@@ -40,18 +54,15 @@ class Redactor:
     def redact_many(self, files: Sequence[bytes]) -> dict[int, Redacted]:
         """Redact a batch of small files in one pass. The result holds only those that changed, by index."""
         suspects = self._suspects(files)
-        suspects.update(index for index, data in enumerate(files) if data[:2] in UTF16_MARKS)
+        suspects.update(
+            index for index, data in enumerate(files) if data[:2] in _WRAPPED or data[_TAR_MARK_AT] in _TAR_MARKS
+        )
         results = ((index, self.redact(files[index])) for index in sorted(suspects))
         return {index: result for index, result in results if result.counts}
 
     def redact_stream(self, chunks: Iterable[bytes], counts: dict[str, int]) -> Iterator[bytes]:
         """Yield what `redact` would return, in bounded memory. `counts` is complete once the output is used up."""
-        rest = blocks(chunks, WINDOW)
-        head = next(rest)
-        content: Iterable[bytes] = chain([head], rest)
-        if encoding := UTF16_MARKS.get(head[:2]):
-            content = redact_utf16(self._scanner, content, counts, encoding)
-        yield from redact_plain(self._scanner, content, counts)
+        return self._redact_content(chunks, counts)
 
     def redact_text(self, text: str) -> str:
         """Redact a message or any other string."""
@@ -74,12 +85,34 @@ class Redactor:
                         "Names are stored for ever and cannot be masked: rename it and try again"
                     )
 
+    def _redact_content(
+        self, chunks: Iterable[bytes], counts: dict[str, int], unpacker: "Unpacker | None" = None
+    ) -> Iterator[bytes]:
+        rest = blocks(chunks, WINDOW)
+        head = next(rest)
+        content: Iterable[bytes] = chain([head], rest)
+        if kind := _archive_kind(head):
+            from hotlstore.redaction.archives import Unpacker
+
+            unpacker = unpacker or Unpacker(self._redact_content, partial(redact_plain, self._scanner))
+            yield from blocks([unpacker.redact(kind, content, counts)], WINDOW)
+            return
+        if encoding := UTF16_MARKS.get(head[:2]):
+            content = redact_utf16(self._scanner, content, counts, encoding)
+        # Also after UTF-16: other programs append UTF-8 to such files.
+        yield from redact_plain(self._scanner, content, counts)
+
     def _suspects(self, files: Sequence[bytes]) -> set[int]:
         offsets = list(self._scanner.suspects(b"\n".join(files)))
         if not offsets:
             return set()
         ends = list(accumulate(len(data) + 1 for data in files))
         return {bisect_right(ends, offset) for offset in offsets}
+
+
+def _archive_kind(head: bytes) -> str | None:
+    tar = "tar" if head[_TAR_MARK_AT] in _TAR_MARKS else None
+    return next((kind for mark, kind in _ARCHIVE_MARKS.items() if head.startswith(mark)), tar)
 
 
 def _utf8(text: str) -> bytes:

@@ -42,7 +42,7 @@ SHAPES = (
     Shape("aws-bedrock-key", (b"ABSK", b"bedrock-api-key-"), rb"(?:ABSKQmVk|bedrock-api-key-)[A-Za-z0-9+/]{40,}=*"),
     Shape("google-key", (b"AIza",), rb"AIza[\w-]{35,}"),
     Shape("google-oauth", (b"ya29.", b"GOCSPX-"), rb"(?:ya29\.(?:[a-z]\.)?|GOCSPX-)[\w-]{20,}"),
-    Shape("slack-token", (b"xox", b"xapp-"), rb"(?:xoxe\.)?(?:xox[a-z]|xapp)-[A-Za-z0-9-]{12,}"),
+    Shape("slack-token", (b"xox", b"xapp-"), rb"(?:xoxe\.)?(?:xox[a-z]|xapp)-" + _NOT_A_SLUG + rb"[A-Za-z0-9-]{12,}"),
     Shape("slack-webhook", (b"hooks.slack.com",), rb"hooks\.slack\.com/[a-z]{1,12}/([A-Z][A-Za-z0-9/]{20,})"),
     Shape("huggingface-token", (b"hf_",), rb"hf_[A-Za-z0-9]{30,}"),
     Shape("groq-key", (b"gsk_",), rb"gsk_[A-Za-z0-9]{30,}"),
@@ -68,11 +68,11 @@ SHAPES = (
     Shape("private-key", (b"-----BEGIN",), rb"-----BEGIN[A-Z0-9 ]{0,30} PRIVATE KEY(?: BLOCK)?-----", OPEN_GATE),
     Shape(
         "url-password",
-        (b"://", b":\\/", b":\\\\/", b":\\\\\\"),
+        (b"://",),
         # Up to the last @ before the host. Digits and then a path are a port, and $NAME or {name} only refer to one.
         rb"""://[^\s/:"'<>\\,\[]{0,256}+:(?![0-9]*[/?#;]|\$[A-Z_]+@|\$?\{|\*+@)"""
         rb"""((?:[^\s"<>\\,@:]|:(?!//)|\\u[0-9a-fA-F]{4}){1,2048}+(?:@[^\s"'<>\\,@/?#]{0,256}+(?=@)){0,8})@""",
-        rb':(?://[^\s/:"]{0,256}+:|\\+/|\\{7})',
+        rb'://[^\s/:"]{0,256}+:(?![0-9]+[/\s"])|://[\\\x1b]',
     ),
     Shape(
         "bearer-token",
@@ -101,9 +101,14 @@ FIELD_ENDINGS = (
     b"credentials",
 )
 
-# After a field's name: anything but a space and a word, as in prose. A flag (--api-key VALUE) may have that too.
-FIELD_GATE = rb"[A-Za-z]++(?! +[^\s:=\\\x1b\[])|(?<=[-_a-z])"
+# Where one of these words ends a name: a sign, an escape or the word "value" follows, or it is part of a flag.
+FIELD_GATE = (
+    rb"(?!(?<![\w.?&;-])(?<!(?i:api|ess|ret) )(?i:key|pass\b))"  # alone, these two are too common
+    rb"(?:"
+    rb"""[A-Za-z]++["'`\\\]*]*+(?:[ \t]*+[:=>&\x1b]| \[|(?<=\\)[nrux0]|,?[\s"'\\]++(?:value|(?<=\\)[nru]))"""
+    rb"|(?<=[-_])|(?<=api)|(?<=[a-z])(?:[A-Z]|passw|secret|token))"
+)
 
 # An escape that could hide part of a trigger. HTML-safe encoders write <, > and & this way all the time.
-ESCAPE_TRIGGER = b"\\u00"
-ESCAPE_GATE = rb"\\u00(?!3[cCeE]|26)[2-7]"
+ESCAPE_TRIGGERS = (b"\\u00", b"/\\/", b"/\\\\/", b"/\\\\\\")
+ESCAPE_GATE = rb"\\u00(?!3[cCeE]|26)[2-7]|/\\++/"

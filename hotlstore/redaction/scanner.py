@@ -2,38 +2,58 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from operator import itemgetter
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from hotlstore.redaction import rules
-from hotlstore.redaction.spans import MARKER, Span, compiled, merged
+from hotlstore.redaction.spans import MARKER, Edited, Span, compiled, merged
 
 # Triggers are searched without regard to case, and with everything that can follow a field's name read as "=".
 _NAME_ENDS = b"\"'`\\: \t\r\n>]&*\x1b"
 _FOLD = bytes.maketrans(_NAME_ENDS, b"=" * len(_NAME_ENDS)).lower()
 
 _SHAPES = [shape for shape in rules.SHAPES for _ in shape.triggers]
-_ESCAPE = len(_SHAPES) + len(rules.FIELD_ENDINGS)
-_GATES = [*(shape.gate for shape in _SHAPES), *[rules.FIELD_GATE] * len(rules.FIELD_ENDINGS), rules.ESCAPE_GATE]
-# The search uses SIMD for up to 64 triggers, and is three times slower with more.
+_FIRST_ESCAPE = len(_SHAPES) + len(rules.FIELD_ENDINGS)
+# Each with its gate. A search uses SIMD for up to 64 triggers, and is several times slower with more.
 TRIGGERS = [
-    *(trigger for shape in rules.SHAPES for trigger in shape.triggers),
-    *(ending + b"=" for ending in rules.FIELD_ENDINGS),
-    rules.ESCAPE_TRIGGER,
+    *((trigger, shape.gate) for shape in rules.SHAPES for trigger in shape.triggers),
+    *((ending + b"=", rules.FIELD_GATE) for ending in rules.FIELD_ENDINGS),
+    *((trigger, rules.ESCAPE_GATE) for trigger in rules.ESCAPE_TRIGGERS),
 ]
 
+_MOST_PASSES = 8
 # A trigger this far from the end of a removed value cannot reach past it, unless its rule is another.
 _NESTED_REACH = 64
 
 
+# The trigger's number, start and end.
+_Hit = tuple[int, int, int]
+
+
 @cache
-def _trigger_search() -> BytesAhoCorasick:
-    folded = [trigger.translate(_FOLD) for trigger in TRIGGERS]
-    return BytesAhoCorasick(folded, MatchKind.LeftmostFirst, Implementation.DFA)
+def _searches() -> list[tuple[BytesAhoCorasick, list[int]]]:
+    """Each search with the numbers of its triggers.
+
+    The library's SIMD filter looks at as many bytes as the shortest trigger has, and at three it stops at much of
+    ordinary text. So the few short triggers get a search of their own, which is three times faster in all.
+    """
+    folded = [trigger.translate(_FOLD) for trigger, _ in TRIGGERS]
+    ordered = sorted(range(len(folded)), key=folded.__getitem__)
+    groups = [[number for number in ordered if (len(folded[number]) > 3) == is_long] for is_long in (True, False)]
+    return [
+        (BytesAhoCorasick([folded[number] for number in group], MatchKind.LeftmostFirst, Implementation.DFA), group)
+        for group in groups
+    ]
 
 
-def _hits(data: bytes) -> list[tuple[int, int, int]]:
-    return _trigger_search().find_matches_as_indexes(data.translate(_FOLD))
+def _hits(data: bytes) -> list[_Hit]:
+    folded = data.translate(_FOLD)
+    return [
+        (numbers[index], start, end)
+        for search, numbers in _searches()
+        for index, start, end in search.find_matches_as_indexes(folded)
+    ]
 
 
 class Scanner:
@@ -45,7 +65,7 @@ class Scanner:
     def suspects(self, data: bytes) -> Iterator[int]:
         """Offsets near which a secret may be. Text that yields none is clean, and so is every line-aligned part."""
         for trigger, start, _ in _hits(data):
-            if compiled(_GATES[trigger]).match(data, start):
+            if compiled(TRIGGERS[trigger][1]).match(data, start):
                 yield start
         if self._spellings:
             for needle in (*self._spellings, b"\\/", b"\\u002", b"\\u003", b"\x1b[", b"\\u001"):
@@ -53,6 +73,17 @@ class Scanner:
 
     def find(self, data: bytes) -> list[Span]:
         """What to replace, in order and without overlaps."""
+        spans = self._find_once(data)
+        # A marker can change how the text beside it reads. Whatever a second redaction would remove goes now.
+        for _ in range(_MOST_PASSES if spans else 0):
+            redacted = Edited(data, ((start, end, replacement) for start, end, _, replacement in spans))
+            more = self._find_once(redacted.data)
+            if not more:
+                break
+            spans = merged([*spans, *map(redacted.to_source, more)])
+        return spans
+
+    def _find_once(self, data: bytes) -> list[Span]:
         if next(self.suspects(data), None) is None:
             return []
         # Most runs never get this far, and do not pay for these imports.
@@ -65,10 +96,10 @@ class Scanner:
         spans = list(self._named_values(text))
         reached: dict[str, int] = {}
         floor = 0
-        for trigger, start, end in _hits(text):
+        for trigger, start, end in sorted(_hits(text), key=itemgetter(1)):
             shape = _SHAPES[trigger] if trigger < len(_SHAPES) else None
             rule = shape.name if shape else "field"
-            if trigger == _ESCAPE or end + _NESTED_REACH < reached.get(rule, 0):
+            if trigger >= _FIRST_ESCAPE or end + _NESTED_REACH < reached.get(rule, 0):
                 continue
             if shape:
                 found = find_shape(shape, view, start, floor if floor <= start else 0)
@@ -78,11 +109,7 @@ class Scanner:
                 reached[rule] = found[0][1]
                 floor = max(floor, found[0][1])
                 spans += found
-        return [
-            (*view.source_range(start, end), rule, replacement)
-            for start, end, rule, replacement in merged(spans)
-            if text[start:end].replace(MARKER, b"").strip()
-        ]
+        return merged([view.to_source(span) for span in spans if text[span[0] : span[1]].replace(MARKER, b"").strip()])
 
     def _named_values(self, text: bytes) -> Iterator[Span]:
         for spelling in self._spellings:

@@ -22,7 +22,7 @@ _PEM_LINE_DISTANCE = 400
 def find_shape(shape: Shape, view: PlainView, start: int, floor: int) -> list[Span]:
     """The spans of a secret whose trigger is at `start`. Text before `floor` is already being removed."""
     data = view.data
-    if shape.gate is KEY_GATE and start != floor and start not in view.colour_changes:
+    if shape.gate is KEY_GATE and start != floor and not view.has_deletion_at(start):
         in_word = not compiled(WORD_START).match(data, start)
         if in_word or _is_blob(data[max(floor, start - _BLOB_CONTEXT) : start]):
             return []

@@ -19,6 +19,9 @@ def blocks(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
     parts: list[memoryview] = []
     room = size
     for chunk in chunks:
+        if len(chunk) == size == room:
+            yield bytes(chunk)
+            continue
         rest = memoryview(bytes(chunk))
         while len(rest) >= room:
             yield b"".join([*parts, rest[:room]])
@@ -37,7 +40,7 @@ def redact_plain(scanner: Scanner, chunks: Iterable[bytes], counts: dict[str, in
         window += block
         is_last = len(block) < WINDOW
         cut = len(window) if is_last else len(window) - OVERLAP
-        parts = []
+        parts: list[bytes] = []
         for start, end, rule, replacement in scanner.find(window):
             if start < done:
                 continue
@@ -55,8 +58,8 @@ def redact_plain(scanner: Scanner, chunks: Iterable[bytes], counts: dict[str, in
         window = window[cut - done :]
         if len(window) > LONGEST_SECRET:
             raise InputError(
-                f"a value that looks like a secret is over {LONGEST_SECRET >> 20} MiB long, which is too long to redact. "
-                "Remove it from the file"
+                f"a value that looks like a secret is over {LONGEST_SECRET >> 20} MiB long, "
+                "which is too long to redact. Remove it from the file"
             )
 
 

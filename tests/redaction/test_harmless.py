@@ -1,0 +1,70 @@
+"""Damaging evidence is a fault too."""
+
+import base64
+import hashlib
+import json
+import random
+
+import pytest
+
+from hotlstore.redaction import Redactor
+
+DIGEST = hashlib.sha256(b"evidence").hexdigest()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'{{"sha256": "{DIGEST}", "commit": "{DIGEST[:40]}", "cache_key": "{DIGEST}", "key": "{DIGEST}"}}',
+        '{"token": 5, "input_tokens": 7, "max_tokens": 4096, "tokens": {"input": 1}, "time_to_first_token": 0.25}',
+        '{"token": "Hello"}',
+        '[{"token": " world"}, {"token": "\\n"}, {"token": "\\""}, {"token": "<|im_end|>"}, {"token": "\\u0120the"}]',
+        '{"token": " internationalization", "logprob": -0.1}',
+        '{"token": "utf8", "logprob": -0.1}',
+        '{"eos_token": "</s>", "pad_token": "[PAD]", "tokenizer_bos_token": ["<s>", "1"], "nextPageToken": "a1"}',
+        '{"password": null, "secret": false, "api_key": "", "leaks_secret": 0.5, "reset_password": "passed"}',
+        '{"password": {"type": "string"}, "required": ["password", "token"]}',
+        '{"prompt": "Enter your password:", "next": "password=", "last": "token: "}',
+        '{"apiKeySource": "ANTHROPIC_API_KEY", "credential": "key", "auth": "oauth", "pass": "yes"}',
+        '[{"name": "password", "value": [5]}, {"id": "find-the-secret", "value": "C"}, {"a": "--token", "b": "c1"}]',
+        'self.password = password\ntoken = tokens[0]\nsecret = base64.b64encode(raw)\npassword = b""',
+        "def connect(token: LoopToken | None, auth=(user, word), password=None):",
+        "max_tokens=5,eos_token=END,token=7",
+        "task-0123456789abcdefghijklmnop risk-sensitive-gates-and-other-long-words password-reset@2026-06-29",
+        "sk-learn-pipeline-tutorial-part-2 hf_hub_download xoxo-love-you-lots-and-lots",
+        "suite/secret:case-1 tests/test_password::test_reset safety/password:reset",
+        "The secret: be kind. The key is a token of trust, and the secret ingredient is love.",
+        "Forgot your password: then ask the bearer of responsibilities in Asia.",
+        "Authorization: required for all staff",
+        "Use Bearer authentication/authorization.",
+        "SyntaxError: Unexpected token: punc",
+        "cookie: chocolate chip",
+        "The --api-key flag, or --token TOKEN",
+        "api_key=[REDACTED]\nauthorization: [REDACTED] [REDACTED]",
+        'api_key = os.environ["OPENAI_API_KEY"]\ntoken = get_token()\nlogin(password=password, user=user)',
+        'def login(password: str, token: Optional[str] = None): input("Password: ")',
+        "API_KEY=$OPENAI_API_KEY TOKEN=${TOKEN} password: ${{ secrets.PASSWORD }} api_key=<your-key>",
+        'curl -H "Authorization: Bearer $TOKEN"',
+        "if password == other: PWD=/home/ann",
+        "password:\n  min_length: 8\n",
+        "http://localhost:8080/users/ann@example.org ssh://git@example.org:22/repo http://[::1]:80/a@b",
+        "A key file starts with -----BEGIN PRIVATE" + " KEY----- and goes on from there.",
+        "-----BEGIN PUBLIC KEY-----\nMFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAE\n-----END PUBLIC KEY-----",
+    ],
+    ids=lambda text: text[:24],
+)
+def test_harmless_text_is_untouched(text):
+    for _ in range(3):
+        assert Redactor().redact(text.encode()) == (text.encode(), {})
+        text = json.dumps(text)
+
+
+@pytest.mark.parametrize("encode", [bytes, base64.b64encode, base64.urlsafe_b64encode])
+def test_random_data_is_untouched(encode):
+    assert Redactor().redact(encode(random.Random(1).randbytes(24 << 20))).counts == {}
+
+
+def test_real_runs_are_untouched(golden):
+    files = [path.read_bytes() for path in sorted((golden / "hotl").rglob("*.json")) if "results" in path.parts]
+    assert files
+    assert Redactor().redact_many(files) == {}
