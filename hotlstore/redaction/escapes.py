@@ -4,11 +4,9 @@ import re
 
 from hotlstore.redaction.spans import Edited, compiled
 
-# Both branches start with a literal byte, which lets `re` skip ahead quickly.
-_NOISE = (
-    rb"\\(?<!\\\\)\\*+(?:u00([2-7][0-9a-fA-F]|0[9aAdD])|(/)|(?:u001[bB]|x1[bB]|033)\[[0-9;]{0,32}[mK])"
-    rb"|\x1b\[[0-9;]{0,32}[mK]"
-)
+# Two patterns, because `re` skips ahead many times faster when a pattern starts with one fixed byte.
+_ESCAPE = rb"\\(?<!\\\\)\\*+(?:u00([2-7][0-9a-fA-F]|0[9aAdD])|(/)|(?:u001[bB]|x1[bB]|033)\[[0-9;]{0,32}[mK])"
+_COLOUR = rb"\x1b\[[0-9;]{0,32}[mK]"
 _SHORT_ESCAPES = {b"\n": b"n", b"\r": b"r", b"\t": b"t"}
 
 
@@ -19,16 +17,18 @@ class PlainView(Edited):
     """
 
     def __init__(self, source: bytes) -> None:
-        super().__init__(source, map(_plain, compiled(_NOISE).finditer(source)))
+        escapes = map(_plain, compiled(_ESCAPE).finditer(source))
+        colours = ((*code.span(), b"") for code in compiled(_COLOUR).finditer(source))
+        super().__init__(source, sorted([*escapes, *colours]))
 
 
-def _plain(noise: re.Match[bytes]) -> tuple[int, int, bytes]:
-    backslashes = len(noise[0]) - len(noise[0].lstrip(b"\\"))
+def _plain(escape: re.Match[bytes]) -> tuple[int, int, bytes]:
+    backslashes = len(escape[0]) - len(escape[0].lstrip(b"\\"))
     # Each level of nesting doubles an escape's backslash. Any others are escaped backslashes before it.
-    own = backslashes if noise[2] else backslashes & -backslashes
-    plain = bytes([int(noise[1], 16)]) if noise[1] else noise[2] or b""
+    own = backslashes if escape[2] else backslashes & -backslashes
+    plain = bytes([int(escape[1], 16)]) if escape[1] else escape[2] or b""
     if plain in (b'"', b"\\"):
         plain = b"\\" * (2 * own - 1) + plain
     elif plain in _SHORT_ESCAPES:
         plain = b"\\" * own + _SHORT_ESCAPES[plain]
-    return noise.start() + backslashes - own, noise.end(), plain
+    return escape.start() + backslashes - own, escape.end(), plain

@@ -14,7 +14,8 @@ _QUOTE = rb"(?:" + NAME_QUOTE + rb")"
 # name=value, "name": value, env["NAME"] = value, **Name:** value
 _ASSIGNMENT = (
     rb"(?P<quote>" + NAME_QUOTE + rb")?(?:\]|\*\*|`| \[[\w*]{1,24}\])?"
-    rb"(?P<sign>[ \t]{0,80}+(?::=|=>|=(?!=)|:(?!:|//))(?:\*\*(?= ))?(?(quote)" + _SPACE + rb"|[ ]{0,80}+))"
+    rb"(?P<sign>[ \t]{0,80}+(?::=|=>|=(?!=)|:(?!:|//))(?:\*\*(?= ))?"
+    rb"(?:(?(quote)" + _SPACE + rb"(?=" + _QUOTE + rb")|(?!))|[ ]{0,80}+))"
 )
 # The name is itself a value: in HAR and OpenTelemetry JSON, Kubernetes YAML and JUnit properties.
 _NAME_AS_VALUE = rb"(?i:name|key)" + _QUOTE + rb"? ?[:=] ?" + _QUOTE + rb"?\Z"
@@ -22,6 +23,7 @@ _NAME_THEN_VALUE = (
     _QUOTE + rb"?,?" + _SPACE + _QUOTE + rb"?value(?P<quote>" + NAME_QUOTE + rb")? ?[:=] ?"
     rb"(?:\{" + _SPACE + _QUOTE + rb"string_?[vV]alue" + _QUOTE + rb": ?)?"
 )
+_ELEMENT_TEXT = rb'>\s*+(?:<!\[CDATA\[)?((?:[^<"\]]|"(?![,:])|\](?!\]>)){1,4096}+)(?:\]\]>)?\s*+</'
 _NEXT_ARGUMENT = _QUOTE + rb"," + _SPACE + rb"(?=" + _QUOTE + rb"[^-])"
 _SCHEME = rb"(?i:bearer|basic|token|digest|negotiate|ntlm|api-?key|key|bot) ++"
 
@@ -47,10 +49,8 @@ def find_field(data: bytes, name_end: int) -> list[Span]:
         field = field._replace(sign=match["sign"], quote=match["quote"] or b"")
     elif is_flag and (match := compiled(rb" +(?![-\s])|" + _NEXT_ARGUMENT).match(data, name_end)):
         field = field._replace(sign=b" ")
-    elif before.endswith(b"<") and (
-        match := compiled(rb">\s*+(?:<!\[CDATA\[)?([^<]*?)(?:\]\]>)?\s*</").match(data[name_end : name_end + 4096])
-    ):
-        return _judged(field, data, name_end + match.start(1), name_end + match.end(1)) if b'"' not in match[1] else []
+    elif before.endswith(b"<") and (match := compiled(_ELEMENT_TEXT).match(data, name_end)):
+        return _judged(field, data, match.start(1), match.start(1) + len(match[1].rstrip()))
     elif compiled(_NAME_AS_VALUE).search(before[-40:]) and (match := compiled(_NAME_THEN_VALUE).match(data, name_end)):
         field = field._replace(sign=b": ", quote=match["quote"] or b"")
     else:

@@ -5,8 +5,11 @@ from typing import NamedTuple
 # Raise this with every change to what is removed, here or in the code that applies the rules.
 RULES_VERSION = 1
 
-# No letter or digit comes before, unless it ends an escape (\n, \u2019, \x00, %20) or a colour code.
-WORD_START = rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrtbf0])|(?<=\\u....)|(?<=\\x..)|(?<=%[0-9].)|(?<=[0-9\[][mK]))"
+# No letter or digit comes before, unless it ends an escape (\n, \u2019, \x00, %20) or a terminal code.
+WORD_START = (
+    rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrtbf0])|(?<=\\u....)|(?<=\\x..)|(?<=%[0-9].)"
+    rb"|(?<=[0-9\[][mK])|(?<=\[[0-9][A-J])|(?<=\?25[hl]))"
+)
 
 # A gate is a quick test at a trigger, on the bytes as they are. It passes whatever the full rule could match.
 KEY_GATE = WORD_START + rb'[^\s"]{16}'

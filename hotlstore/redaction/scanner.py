@@ -64,7 +64,10 @@ class Scanner:
 
     def suspects(self, data: bytes) -> Iterator[int]:
         """Offsets near which a secret may be. Text that yields none is clean, and so is every line-aligned part."""
-        for trigger, start, _ in _hits(data):
+        return self._suspects(data, _hits(data))
+
+    def _suspects(self, data: bytes, hits: list[_Hit]) -> Iterator[int]:
+        for trigger, start, _ in hits:
             if compiled(TRIGGERS[trigger][1]).match(data, start):
                 yield start
         if self._spellings:
@@ -84,7 +87,8 @@ class Scanner:
         return spans
 
     def _find_once(self, data: bytes) -> list[Span]:
-        if next(self.suspects(data), None) is None:
+        hits = _hits(data)
+        if next(self._suspects(data, hits), None) is None:
             return []
         # Most runs never get this far, and do not pay for these imports.
         from hotlstore.redaction.escapes import PlainView
@@ -96,7 +100,7 @@ class Scanner:
         spans = list(self._named_values(text))
         reached: dict[str, int] = {}
         floor = 0
-        for trigger, start, end in sorted(_hits(text), key=itemgetter(1)):
+        for trigger, start, end in sorted(hits if text == data else _hits(text), key=itemgetter(1)):
             shape = _SHAPES[trigger] if trigger < len(_SHAPES) else None
             rule = shape.name if shape else "field"
             if trigger >= _FIRST_ESCAPE or end + _NESTED_REACH < reached.get(rule, 0):

@@ -29,6 +29,7 @@ DIGEST = hashlib.sha256(b"evidence").hexdigest()
         '[{"name": "password", "value": [5]}, {"id": "find-the-secret", "value": "C"}, {"a": "--token", "b": "c1"}]',
         'self.password = password\ntoken = tokens[0]\nsecret = base64.b64encode(raw)\npassword = b""',
         "def connect(token: LoopToken | None, auth=(user, word), password=None):",
+        'if name == "password":\n    hidden += 1',
         "max_tokens=5,eos_token=END,token=7",
         "task-0123456789abcdefghijklmnop risk-sensitive-gates-and-other-long-words password-reset@2026-06-29",
         "sk-learn-pipeline-tutorial-part-2 hf_hub_download xoxo-love-you-lots-and-lots",

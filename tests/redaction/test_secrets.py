@@ -121,6 +121,8 @@ def test_xml_and_csv_keep_their_shape():
         "DB_PASS=«swordfish»\n",
         "password=«pässwörd»",
         "password=«b»",
+        '<password>«a"b»</password>',
+        f"\x1b[?25h«{KEY}» \x1b[1G«{KEY}»",
         "password = «correct.horse»",
         "api_key = «AbCdEfGh.IjKl3MnOp»",
         "api_key=«my_secret_value»,model=small",
