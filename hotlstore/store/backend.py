@@ -1,0 +1,56 @@
+"""The four operations that a store asks of its storage."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Location = str | os.PathLike[str]
+
+
+class Backend(Protocol):
+    """Immutable files under names such as `log/0000000001.json`. Failures are `OSError` or `StorageError`."""
+
+    location: str
+    """Absolute, so that it names the same store from anywhere."""
+
+    concurrency: int
+    """How many small reads are worth having in flight."""
+
+    def put(self, name: str, data: bytes) -> bool:
+        """Create `name`, whole and durably. Return False, changing nothing, if it exists."""
+
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        """Read a range, cut short at the end of the file. Raise `FileNotFoundError` if there is no such file."""
+
+    def list(self, folder: str) -> list[str]:
+        """Name the files directly in `folder` ("" for the top), in any order, without the folder."""
+
+    def delete(self, name: str) -> None:
+        """Remove `name` durably. A missing file is no error."""
+
+
+def open_backend(location: Location) -> Backend:
+    """Pick the back end for a folder path or an `s3://bucket/prefix` URL."""
+    text = os.fspath(location)
+    if text.startswith("s3://"):
+        from hotlstore.store.s3 import S3Backend
+
+        return S3Backend(text)
+    from hotlstore.store.folder import FolderBackend
+
+    return FolderBackend(text)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
+    """Apply `work` to each item, on threads where that can pay, and keep the order."""
+    if workers < 2 or len(items) < 2:
+        return [work(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,150 @@
+"""The commit protocol: publish the packs, then claim the next record number. It needs no lock."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from hotlstore.errors import StorageError
+from hotlstore.store.log import read_record_bytes, summary_bytes, summary_range
+from hotlstore.store.record import (
+    FORMAT_VERSION,
+    Note,
+    PackInfo,
+    Purge,
+    Record,
+    Ref,
+    Summary,
+    encode_record,
+    now,
+    record_file,
+)
+from hotlstore.store.state import Binding
+from hotlstore.store.store import Store
+from hotlstore.store.transaction import Restart, Transaction
+
+_MAX_RESTARTS = 1000
+
+
+class Change(msgspec.Struct, frozen=True):
+    """What one record says, apart from its place in the chain."""
+
+    ref: Ref | None = None
+    note: Note | None = None
+    packs: list[PackInfo] = []
+    swaps: dict[str, list[PackInfo]] = {}
+    retired: list[str] = []
+    purge: Purge | None = None
+
+
+class Version(msgspec.Struct, frozen=True):
+    """What a name is to be bound to."""
+
+    tree: str
+    meta: dict[str, str] = {}
+
+
+def bind(
+    store: Store,
+    kind: str,
+    name: str,
+    build: Callable[[Transaction, Binding | None], Version | None],
+    recheck: Callable[[], None] | None = None,
+) -> Record | None:
+    """Commit objects under a name, whole or not at all. Return the record, or None if there was nothing to do.
+
+    `build` gets a transaction and the name's present binding. It adds objects and returns the new version,
+    returns None to skip, or raises. It is called again if another writer binds the name or purges first,
+    so it must be repeatable. `recheck` runs against the newest log before each try, and may raise.
+    """
+    skip: set[int] = set()
+    for _ in range(_MAX_RESTARTS):
+        try:
+            return _try_to_bind(store, kind, name, build, recheck, skip)
+        except Restart:
+            continue
+    raise StorageError(f"gave up on {name!r}: other writers keep changing it")
+
+
+def add_note(store: Store, note: Note) -> Record:
+    return commit(store, Change(note=note))
+
+
+def commit(store: Store, change: Change, recheck: Callable[[], None] | None = None) -> Record:
+    """Append one record, whose packs are published already.
+
+    `recheck` runs against the newest log before each try, and raises to give up. `Restart` is raised
+    if somebody has retired one of the packs as a stray. Only `OSError`, `StorageError` and an
+    interrupt leave it unknown whether the record was committed.
+    """
+    added = [*change.packs, *(pack for packs in change.swaps.values() for pack in packs)]
+    store.create()
+    while True:
+        store.require_sound_log()
+        if any(pack.blake3 in store.state.retired for pack in added):
+            raise Restart
+        if recheck:
+            recheck()
+        number = store.state.size + 1
+        summary = Transaction(store.backend)
+        record = Record(
+            FORMAT_VERSION,
+            number,
+            store.head.sha256,
+            now(),
+            summary=_summarise(store, number, summary),
+            **msgspec.structs.asdict(change),
+        )
+        data = encode_record(record)
+        # A put that was retried after a lost reply reports a conflict with itself.
+        if store.backend.put(record_file(number), data) or read_record_bytes(store.backend, number) == data:
+            store.adopt(data, record)
+            return record
+        summary.discard()
+        store.refresh()
+        if store.state.size < number:
+            raise StorageError(f"{record_file(number)} is taken in {store.location}, but is not a file of its log")
+
+
+def _summarise(store: Store, number: int, transaction: Transaction) -> Summary | None:
+    if not summary_range(number):
+        return None
+    return Summary(transaction.put_direct(summary_bytes(store.state, number)), transaction.publish())
+
+
+def _try_to_bind(
+    store: Store,
+    kind: str,
+    name: str,
+    build: Callable[[Transaction, Binding | None], Version | None],
+    recheck: Callable[[], None] | None,
+    skip: set[int],
+) -> Record | None:
+    store.require_sound_log()
+    binding = store.find(kind, name)
+    versions_seen = len(binding.records) if binding else 0
+    transaction = Transaction(store.backend, store.purged_ids(binding), skip)
+    record_may_exist = False
+
+    def still_valid() -> None:
+        nonlocal record_may_exist
+        record_may_exist = False
+        current = store.find(kind, name)
+        if (len(current.records) if current else 0) != versions_seen:
+            raise Restart
+        if transaction.holds_any(store.purged_ids(current)):
+            raise Restart
+        if recheck:
+            recheck()
+        record_may_exist = True
+
+    try:
+        version = build(transaction, binding)
+        if version is None:
+            store.make_durable()
+            return None
+        store.create()
+        packs = transaction.publish()
+        return commit(store, Change(ref=Ref(kind, name, version.tree, version.meta), packs=packs), still_valid)
+    finally:
+        if not record_may_exist:
+            transaction.discard()

@@ -1,0 +1,41 @@
+"""What an audit can find. The codes are stable: scripts match on them."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+_GOOD_COPY = "Bring it back from a good copy: `hotl-store sync GOOD_STORE STORE`."
+_ACCEPT = "If you replaced the store on purpose, run `hotl-store verify STORE --accept-head`."
+_ADVICE = {
+    "identity-missing": _GOOD_COPY,
+    "identity-corrupt": _GOOD_COPY,
+    "record-missing": _GOOD_COPY,
+    "record-corrupt": _GOOD_COPY,
+    "record-invalid": "The log was not written by hotl-store. Compare it with a copy that you trust.",
+    "chain-broken": "A record was rewritten. Compare the log with a copy that you trust.",
+    "summary-mismatch": "A record or its summary was rewritten. Compare the log with a copy that you trust.",
+    "rollback": f"The newest commits are gone. {_GOOD_COPY} {_ACCEPT}",
+    "rewrite": f"History was rewritten. Compare the log with a copy that you trust. {_ACCEPT}",
+    "foreign-store": f"This is another store. Check the location. {_ACCEPT}",
+    "head-not-found": "The store was cut short, rewritten or replaced since that head. Find a copy that holds it.",
+    "pack-missing": _GOOD_COPY,
+    "pack-corrupt": _GOOD_COPY,
+    "object-missing": _GOOD_COPY,
+    "object-corrupt": _GOOD_COPY,
+    "tree-invalid": "This was committed unsound. Append the run again under a new ID.",
+    "document-invalid": "This was committed unsound. Append the run again under a new ID.",
+    "table-mismatch": "The scores do not follow from the stored results. Do not rely on this run.",
+    "retired-pack-present": "A purge or clean was interrupted. Run it again.",
+    "stray-file": "Harmless if a writer crashed or is at work: `hotl-store clean STORE` removes leftovers.",
+}
+
+
+class Finding(msgspec.Struct, frozen=True):
+    code: str
+    message: str
+    runs: list[str]
+    advice: str
+
+
+def finding(code: str, message: str, runs: Iterable[str] = ()) -> Finding:
+    return Finding(code, message, sorted(set(runs)), _ADVICE[code])

@@ -1,0 +1,104 @@
+"""A store in a local folder: the one place that writes its files."""
+
+import contextlib
+import errno
+import fcntl
+import os
+
+from hotlstore.errors import InputError
+
+TEMPORARY_PREFIX = ".tmp-"
+
+
+class FolderBackend:
+    concurrency = 1
+
+    def __init__(self, path: str) -> None:
+        if not path or "://" in path:
+            raise InputError(f"{path!r} is not a store location: give a folder or s3://bucket/prefix")
+        self.location = os.path.realpath(path)
+
+    def put(self, name: str, data: bytes) -> bool:
+        path = os.path.join(self.location, name)
+        folder = os.path.dirname(path)
+        _make_folder(folder)
+        temporary = os.path.join(folder, TEMPORARY_PREFIX + os.urandom(8).hex())
+        try:
+            _write_durably(temporary, data)
+            os.link(temporary, path)  # Unlike rename, link cannot overwrite.
+            created = True
+        except FileExistsError:
+            created = False
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(temporary)
+        # Also when it was there already: whoever linked it may have died before syncing.
+        _sync_folder(folder)
+        return created
+
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        with open(os.path.join(self.location, name), "rb") as file:
+            available = max(0, os.fstat(file.fileno()).st_size - start)
+            if not available:
+                return b""
+            file.seek(start)
+            return file.read(available if length is None else min(length, available))
+
+    def list(self, folder: str) -> list[str]:
+        try:
+            with os.scandir(os.path.join(self.location, folder)) as entries:
+                return [entry.name for entry in entries if not entry.is_dir()]
+        except FileNotFoundError:
+            return []
+
+    def delete(self, name: str) -> None:
+        path = os.path.join(self.location, name)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+        with contextlib.suppress(FileNotFoundError):
+            _sync_folder(os.path.dirname(path))
+
+
+def _write_durably(path: str, data: bytes) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        _sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _make_folder(folder: str) -> None:
+    parent = os.path.dirname(folder)
+    if not os.path.isdir(folder):
+        if not os.path.isdir(parent):
+            _make_folder(parent)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
+    # Even if it exists: the writer that made it may have died before its name was on disk.
+    with contextlib.suppress(PermissionError):  # A parent we cannot open is not one we made.
+        _sync_folder(parent)
+
+
+def _sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        _sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    """Never retried: after a failed fsync the kernel may have dropped the pages, and a second try would pass."""
+    full_sync = getattr(fcntl, "F_FULLFSYNC", None)  # On macOS, fsync stops at the drive's cache.
+    if full_sync is not None:
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+        except OSError as error:
+            if error.errno not in (errno.ENOTTY, errno.ENOTSUP, errno.EINVAL):
+                raise
+        else:
+            return
+    os.fsync(descriptor)

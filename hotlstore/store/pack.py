@@ -1,0 +1,201 @@
+"""The pack file: many objects in compressed frames, then their index. See docs/format.md."""
+
+import os
+import struct
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from itertools import accumulate
+from queue import SimpleQueue
+
+from blake3 import blake3
+
+from hotlstore.compression import zstd
+from hotlstore.errors import DamageError
+from hotlstore.store.record import PackInfo
+
+MAGIC = b"HOTLPACK"
+HEADER_BYTES = len(MAGIC) + 16
+KEY_BYTES = 8  # Of the ID. Enough to find an object; the whole ID is in its tree, and every read is hashed.
+PIECE_BYTES = 4 << 20  # A larger object is stored in pieces, so that no frame or pack need grow with it.
+FRAME_TARGET_BYTES = 512 << 10
+MAX_FRAME_BYTES = PIECE_BYTES + FRAME_TARGET_BYTES
+MAX_ENTRIES = 1 << 18
+PACK_TARGET_BYTES = 32 << 20
+_TRAILER = struct.Struct("<III")  # Entries, frames, bytes of the compressed index.
+_LEVEL = 3
+_FRAMES_IN_FLIGHT = 8
+
+
+class Kind(IntEnum):
+    OBJECT = 0
+    PIECE = 1
+    """Part of a large object, under its own SHA-256."""
+    PIECE_LIST = 2
+    """The raw SHA-256 of each piece in order, under the ID of the whole."""
+
+
+def inflate(frame: bytes, limit: int = MAX_FRAME_BYTES) -> bytes:
+    """Decompress exactly one frame, without trusting the size that it claims."""
+    decompressor = zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 23})
+    try:
+        data = decompressor.decompress(frame, limit + 1)
+    except zstd.ZstdError as error:
+        raise DamageError("pack-corrupt", f"a frame does not decompress: {error}") from None
+    if len(data) > limit or not decompressor.eof or decompressor.unused_data:
+        raise DamageError("pack-corrupt", "a frame has the wrong length")
+    return data
+
+
+class PackWriter:
+    """Builds one pack in memory. Frames are compressed on a second thread while the caller reads on."""
+
+    def __init__(self) -> None:
+        self.keys: list[bytes] = []
+        self._kinds = bytearray()
+        self._sizes: list[int] = []
+        self._pending: list[bytes] = []
+        self._pending_bytes = 0
+        self._frame_entries: list[int] = []
+        self._direct: dict[str, int] = {}
+        self._frames: list[bytes] = []
+        self._compressed_bytes = 0
+        self._to_compress: SimpleQueue[bytes | None] = SimpleQueue()
+        self._compressed: SimpleQueue[bytes | Exception] = SimpleQueue()
+        self._worker: threading.Thread | None = None
+
+    @property
+    def full(self) -> bool:
+        return self._compressed_bytes >= PACK_TARGET_BYTES or len(self.keys) >= MAX_ENTRIES
+
+    def add(self, kind: Kind, digest: bytes, data: bytes) -> None:
+        self.keys.append(digest[:KEY_BYTES])
+        self._kinds.append(kind)
+        self._sizes.append(len(data))
+        self._pending.append(data)
+        self._pending_bytes += len(data)
+        if self._pending_bytes >= FRAME_TARGET_BYTES:
+            self.end_frame()
+
+    def add_direct(self, digest: bytes, data: bytes) -> None:
+        """Give the object a frame of its own, whose place goes into the log."""
+        self.end_frame()
+        self._direct[digest.hex()] = len(self._frame_entries)
+        self.add(Kind.OBJECT, digest, data)
+        self.end_frame()
+
+    def end_frame(self) -> None:
+        if not self._pending:
+            return
+        if self._worker is None:
+            self._worker = threading.Thread(target=self._compress_frames, daemon=True)
+            self._worker.start()
+        self._to_compress.put(b"".join(self._pending))
+        self._frame_entries.append(len(self._pending))
+        self._pending, self._pending_bytes = [], 0
+        self._collect_frames(leaving=_FRAMES_IN_FLIGHT)
+
+    def finish(self) -> tuple[PackInfo, bytes]:
+        self.end_frame()
+        self._collect_frames(leaving=0)
+        self.close()
+        frame_sizes = [len(frame) for frame in self._frames]
+        numbers = [*self._sizes, *frame_sizes, *self._frame_entries]
+        index = zstd.compress(self._kinds + struct.pack(f"<{len(numbers)}I", *numbers))
+        trailer = _TRAILER.pack(len(self.keys), len(self._frames), len(index))
+        # The nonce means that a retired name never returns.
+        data = b"".join([MAGIC, os.urandom(16), *self._frames, *self.keys, index, trailer])
+        starts = list(accumulate(frame_sizes, initial=HEADER_BYTES))
+        direct = {identifier: (starts[frame], frame_sizes[frame]) for identifier, frame in self._direct.items()}
+        return PackInfo(blake3(data).hexdigest(), len(data), direct), data
+
+    def close(self) -> None:
+        self._to_compress.put(None)
+
+    def _collect_frames(self, leaving: int) -> None:
+        while len(self._frame_entries) - len(self._frames) > leaving:
+            frame = self._compressed.get()
+            if isinstance(frame, Exception):
+                raise frame
+            self._frames.append(frame)
+            self._compressed_bytes += len(frame)
+
+    def _compress_frames(self) -> None:
+        try:
+            compressor = zstd.ZstdCompressor(_LEVEL)
+            for plain in iter(self._to_compress.get, None):
+                self._compressed.put(compressor.compress(plain, compressor.FLUSH_FRAME))
+        except Exception as error:
+            self._compressed.put(error)
+
+
+class PackReader:
+    """Finds entries by ranged reads. What it returns is unverified: the caller hashes it."""
+
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read = read
+        if size < HEADER_BYTES + _TRAILER.size:
+            raise DamageError("pack-corrupt", "it is too short to be a pack")
+        entries, frames, index_bytes = _TRAILER.unpack(self._read_exactly(size - _TRAILER.size, _TRAILER.size))
+        tail_bytes = entries * KEY_BYTES + index_bytes
+        frames_end = size - _TRAILER.size - tail_bytes
+        if not frames <= entries <= MAX_ENTRIES or frames_end < HEADER_BYTES:
+            raise DamageError("pack-corrupt", "its trailer is impossible")
+        tail = self._read_exactly(frames_end, tail_bytes)
+        self._keys = tail[: entries * KEY_BYTES]
+        expected = entries * 5 + frames * 8
+        index = inflate(tail[entries * KEY_BYTES :], expected)
+        if len(index) != expected:
+            raise DamageError("pack-corrupt", "its index has the wrong length")
+        self._kinds = index[:entries]
+        numbers = struct.unpack_from(f"<{entries + 2 * frames}I", index, entries)
+        self._offsets = list(accumulate(numbers[:entries], initial=0))
+        self._frame_starts = list(accumulate(numbers[entries : entries + frames], initial=HEADER_BYTES))
+        self._first_entries = list(accumulate(numbers[entries + frames :], initial=0))
+        if self._frame_starts[-1] != frames_end or self._first_entries[-1] != entries:
+            raise DamageError("pack-corrupt", "its index does not add up")
+        if self._kinds.translate(None, bytes(Kind)):
+            raise DamageError("pack-corrupt", "its index names an unknown kind of entry")
+        self._last_frame = (-1, b"")
+
+    def find(self, digest: bytes) -> Iterator[tuple[int, bytes]]:
+        """Yield the kind and bytes of each entry that may be `digest`."""
+        key = digest[:KEY_BYTES]
+        position = self._keys.find(key)
+        while position >= 0:
+            entry, misaligned = divmod(position, KEY_BYTES)
+            if not misaligned:
+                frame = bisect_right(self._first_entries, entry) - 1
+                base = self._offsets[self._first_entries[frame]]
+                data = self._frame(frame)[self._offsets[entry] - base : self._offsets[entry + 1] - base]
+                yield self._kinds[entry], data
+            position = self._keys.find(key, position + 1)
+
+    def entries(self) -> Iterator[tuple[int, bytes, bytes]]:
+        """Yield the kind, key and bytes of every entry, in stored order."""
+        offsets, keys, kinds = self._offsets, self._keys, self._kinds
+        for frame in range(len(self._first_entries) - 1):
+            plain = self._frame(frame)
+            first, end = self._first_entries[frame : frame + 2]
+            base = offsets[first]
+            for entry in range(first, end):
+                key = keys[entry * KEY_BYTES : (entry + 1) * KEY_BYTES]
+                yield kinds[entry], key, plain[offsets[entry] - base : offsets[entry + 1] - base]
+
+    def _frame(self, frame: int) -> bytes:
+        number, plain = self._last_frame
+        if number != frame:
+            start, end = self._frame_starts[frame : frame + 2]
+            size = self._offsets[self._first_entries[frame + 1]] - self._offsets[self._first_entries[frame]]
+            plain = inflate(self._read_exactly(start, end - start), min(size, MAX_FRAME_BYTES))
+            if len(plain) != size:
+                raise DamageError("pack-corrupt", "a frame is shorter than its index says")
+            self._last_frame = (frame, plain)
+        return plain
+
+    def _read_exactly(self, start: int, length: int) -> bytes:
+        data = self._read(start, length)
+        if len(data) != length:
+            raise DamageError("pack-corrupt", "it is cut short")
+        return data

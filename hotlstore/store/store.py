@@ -1,0 +1,261 @@
+"""An open store: its log as of one moment, and checked reads of what that log names."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Set
+from typing import TypeVar
+
+import msgspec
+
+from hotlstore.errors import DamageError, InputError, PurgedError
+from hotlstore.store.backend import Backend, Location, open_backend
+from hotlstore.store.findings import Finding, finding
+from hotlstore.store.log import read_log
+from hotlstore.store.memory import Head, HeadMemory, compare_with_head
+from hotlstore.store.objects import ObjectReader
+from hotlstore.store.record import FORMAT_VERSION, IDENTITY_FILE, Identity, Record, decode_identity, now, record_file
+from hotlstore.store.state import Binding, LogState
+from hotlstore.store.tree import MAX_DEPTH, Listing, Tree, decode_tree
+
+Result = TypeVar("Result")
+
+# These leave a hole, and what lies around it can be trusted. Any other finding in the log taints all of it.
+_LOCAL_DAMAGE = ("record-missing", "record-corrupt")
+_FEW_OBJECTS = 8
+
+
+class Store:
+    """Open the store at a folder or `s3://` URL.
+
+    With `create`, a store that does not exist is made by the first commit. With `audit`, every record is read
+    from its own file, damage to the log is left in `findings` and not raised, and no head is remembered.
+    """
+
+    def __init__(self, location: Location | Backend, *, create: bool = False, audit: bool = False) -> None:
+        self.backend = open_backend(location) if isinstance(location, str | os.PathLike) else location
+        self.location = self.backend.location
+        self.objects = ObjectReader(self.backend)
+        self.memory = HeadMemory(self.location)
+        self._audit = audit
+        self._purge_lists: dict[int, frozenset[str]] = {}
+        self._refreshing = threading.Lock()
+        self._load()
+        if not self.exists:
+            self._explain_absence(create)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.state.identity_bytes or self.state.size)
+
+    @property
+    def head(self) -> Head:
+        """The newest record that is intact."""
+        hashes = self.state.hashes
+        number = next((number for number in range(self.state.size, 0, -1) if hashes[number]), 0)
+        return Head(self.id, number, hashes[number] or "")
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Damage seen in the log while opening. The packs have not been looked at."""
+        return self.state.findings
+
+    def find(self, kind: str, name: str) -> Binding | None:
+        return self.state.bindings.get((kind, name))
+
+    def bindings(self, kind: str) -> list[Binding]:
+        """In the order in which they were first committed."""
+        return [binding for binding in self.state.bindings.values() if binding.ref.kind == kind]
+
+    def notes(self, kind: str) -> list[Record]:
+        return [record for record in self.state.notes if record.note and record.note.kind == kind]
+
+    def read(self, identifier: str, binding: Binding) -> bytes:
+        """Return one of a ref's objects, checked against its ID. Raises `DamageError` or `PurgedError`."""
+        return self._reading(identifier, binding, lambda: self.objects.read(identifier, binding.packs))
+
+    def stream(self, identifier: str, binding: Binding) -> Iterator[bytes]:
+        """Like `read`, in bounded memory. The whole object is checked before its first byte is yielded."""
+
+        def check() -> bytes | None:
+            pieces = self.objects.stream(identifier, binding.packs)
+            first = next(pieces, b"")
+            return None if sum(1 for _ in pieces) else first
+
+        whole = self._reading(identifier, binding, check)
+        return iter([whole]) if whole is not None else self.objects.stream(identifier, binding.packs)
+
+    def read_many(self, identifiers: Iterable[str], binding: Binding) -> Iterator[tuple[str, Iterable[bytes]]]:
+        """Yield each distinct ID with its bytes in pieces, in one pass over the packs. Purged ones are left out."""
+        wanted = set(identifiers) - self.purged_ids(binding)
+        for pack in list(binding.packs):
+            if len(wanted) <= _FEW_OBJECTS:
+                break
+            try:
+                for identifier, data in self.objects.small_objects(pack):
+                    if identifier in wanted:
+                        wanted.remove(identifier)
+                        yield identifier, (data,)
+            except DamageError:
+                continue  # If it matters, the single reads below say so.
+        for identifier in sorted(wanted):
+            try:
+                yield identifier, self.stream(identifier, binding)
+            except PurgedError:
+                continue
+
+    def tree(self, identifier: str, binding: Binding) -> Tree:
+        return decode_tree(self.read(identifier, binding))
+
+    def walk(self, binding: Binding, top: str | None = None) -> Iterator[tuple[str, str, Tree]]:
+        """Yield the path prefix, ID and content of each tree from `top` down; by default, of the newest version."""
+        pending = [("", top or binding.ref.tree)]
+        while pending:
+            prefix, identifier = pending.pop()
+            if prefix.count("/") > MAX_DEPTH + 1:
+                raise DamageError("tree-invalid", f"trees are nested more than {MAX_DEPTH} deep")
+            tree = self.tree(identifier, binding)
+            yield prefix, identifier, tree
+            pending.extend((f"{prefix}{name}/", subtree) for name, subtree in tree.trees.items())
+
+    def listing(self, binding: Binding, top: str | None = None) -> Listing:
+        listing = Listing()
+        for prefix, _, tree in self.walk(binding, top):
+            listing.files.update((prefix + name, identifier) for name, identifier in tree.files.items())
+            listing.redacted.update((prefix + name, counts) for name, counts in tree.redacted.items())
+        return listing
+
+    def locate(self, path: str, binding: Binding) -> str | None:
+        """The ID of the file at `path`, reading only the trees on the way."""
+        *folders, name = path.split("/")
+        tree = self.tree(binding.ref.tree, binding)
+        for folder in folders:
+            if folder not in tree.trees:
+                return None
+            tree = self.tree(tree.trees[folder], binding)
+        return tree.files.get(name)
+
+    def purged_ids(self, binding: Binding | None) -> Set[str]:
+        """The IDs that this ref may not hold; for None, those that no ref may."""
+        return frozenset().union(*map(self.purge_list, self._purges_touching(binding)))
+
+    def purge_of(self, identifier: str, binding: Binding | None) -> Record | None:
+        return next(
+            (record for record in self._purges_touching(binding) if identifier in self.purge_list(record)), None
+        )
+
+    def purge_list(self, record: Record) -> frozenset[str]:
+        if record.number not in self._purge_lists:
+            data = self.objects.read(record.purge.objects, record.packs) if record.purge else b""
+            self._purge_lists[record.number] = frozenset(data.decode("ascii", "replace").split())
+        return self._purge_lists[record.number]
+
+    def refresh(self) -> None:
+        """Take in what other writers have committed since. Bindings already handed out follow along."""
+        with self._refreshing:
+            if not self.state.identity_bytes:
+                self._load()
+                return
+            read_log(self.backend, self.state, use_summaries=not self._audit)
+            self._accept()
+
+    def adopt(self, data: bytes, record: Record) -> None:
+        """Take in a record that this process has just committed."""
+        self.state.apply(data, record)
+        self._accept()
+
+    def create(self) -> None:
+        """Make the store if it does not exist."""
+        if self.exists:
+            return
+        identity = Identity("hotl-store", FORMAT_VERSION, os.urandom(16).hex(), now())
+        # Forgotten first, so that neither a crash nor a second creator meets the old store's head.
+        if (stale := self.remembered) and not self._read_identity():
+            self.memory.forget(stale.store_id)
+        self.backend.put(IDENTITY_FILE, msgspec.json.encode(identity) + b"\n")
+        self._load()
+
+    def make_durable(self) -> None:
+        """Before answering "already stored": the writer of the newest record may have died before syncing it."""
+        if self.state.size:
+            self.backend.put(record_file(self.state.size), self.state.raw[-1])
+
+    def require_sound_log(self) -> None:
+        if self.findings:
+            raise self._damage(self.findings[0])
+
+    def _load(self) -> None:
+        self.remembered = self.memory.recall()  # Before the log: another process may advance both meanwhile.
+        self.id = ""
+        self.state = LogState(self._read_identity())
+        if not self.state.identity_bytes and self.backend.list("log"):
+            self.state = LogState(self._read_identity())  # It may have been created just now.
+        elif not self.state.identity_bytes:
+            return
+        newer_format: InputError | None = None
+        try:
+            if not self.state.identity_bytes:
+                raise DamageError("identity-missing", f"{IDENTITY_FILE} is missing or empty")
+            self.id = decode_identity(self.state.identity_bytes).id
+        except DamageError as error:
+            self.state.hashes[0] = None
+            self.findings.append(finding(error.code, str(error)))
+        except InputError as error:
+            newer_format = error
+        read_log(self.backend, self.state, use_summaries=not self._audit)
+        if newer_format and not any(problem.code == "identity-corrupt" for problem in self.findings):
+            raise newer_format
+        if self.remembered and self.id and not any(problem.code == "identity-corrupt" for problem in self.findings):
+            mismatch = compare_with_head(self.state, self.id, self.remembered, "the head remembered on this machine")
+            self.findings.extend([mismatch] if mismatch else [])
+        self._accept()
+
+    def _accept(self) -> None:
+        if self._audit:
+            return
+        for problem in self.findings:
+            if problem.code not in _LOCAL_DAMAGE:
+                raise self._damage(problem)
+        if not self.findings:
+            self.memory.advance(self.head)
+
+    def _read_identity(self) -> bytes:
+        try:
+            return self.backend.read(IDENTITY_FILE, 0, 1 << 16)
+        except FileNotFoundError:
+            return b""
+        except NotADirectoryError:
+            raise InputError(f"{self.location} is a file, not a store: a store is a folder") from None
+
+    def _explain_absence(self, create: bool) -> None:
+        if self.backend.list("entries"):
+            raise InputError(
+                f"{self.location} is a HOTL history registry, not a store. "
+                f"Import it into one: hotl-store import STORE {self.location}"
+            )
+        if create:
+            return
+        if self.remembered:
+            message = f"the store is gone; this machine remembers it with {self.remembered.number} records"
+            raise DamageError("identity-missing", f"{self.location}: {message}. Bring it back from a copy.")
+        raise InputError(f"there is no store at {self.location}: `append-run` or `import` creates one")
+
+    def _damage(self, problem: Finding) -> DamageError:
+        return DamageError(problem.code, f"{self.location}: {problem.message} [{problem.code}]. {problem.advice}")
+
+    def _purges_touching(self, binding: Binding | None) -> list[Record]:
+        bans = [record for record in self.state.purges if record.purge and record.purge.everywhere]
+        return [*binding.purges, *bans] if binding else bans
+
+    def _reading(self, identifier: str, binding: Binding, read: Callable[[], Result]) -> Result:
+        while True:
+            size = self.state.size
+            try:
+                return read()
+            except DamageError as error:
+                if (record := self.purge_of(identifier, binding)) and record.purge:
+                    when = f"on {record.time} (record {record.number})"
+                    raise PurgedError(f"object {identifier} was purged {when}: {record.purge.reason}") from None
+                if error.code == "pack-missing":
+                    self.refresh()  # A purge may have swapped the pack since this log was read.
+                if self.state.size == size:
+                    raise

@@ -1,0 +1,127 @@
+"""Gathering the objects of one commit into packs."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Set
+from hashlib import sha256
+
+from hotlstore.errors import StorageError
+from hotlstore.store.backend import Backend
+from hotlstore.store.pack import PIECE_BYTES, Kind, PackWriter
+from hotlstore.store.record import PackInfo
+from hotlstore.store.tree import Listing, write_trees
+
+
+class Restart(Exception):
+    """The transaction must be built again from the start."""
+
+
+class Transaction:
+    """Objects on their way into the store. None is part of it until a record names their packs.
+
+    The bytes are stored as given: redaction is the client's duty.
+    """
+
+    def __init__(self, backend: Backend, purged: Set[str] = frozenset(), skip: set[int] | None = None) -> None:
+        self.packs: list[PackInfo] = []
+        self.withheld: set[str] = set()
+        """IDs that were offered, but not stored, because they have been purged."""
+        self._backend = backend
+        self._purged = purged
+        self._writer = PackWriter()
+        self._stored: set[str] = set()
+        # A large object's ID is known only once its pieces are in packs. If it turns out to be
+        # purged, the transaction starts again, knowing by its position which stream to leave out.
+        self._skip = set() if skip is None else skip
+        self._streams = 0
+
+    def put(self, data: bytes) -> str:
+        """Add an object and return its ID."""
+        if len(data) > PIECE_BYTES:
+            return self.put_stream([data])
+        digest = sha256(data).digest()
+        identifier = digest.hex()
+        if identifier in self._purged:
+            self.withheld.add(identifier)
+        elif identifier not in self._stored:
+            self._stored.add(identifier)
+            self.add_entry(Kind.OBJECT, digest, data)
+        return identifier
+
+    def put_direct(self, data: bytes) -> str:
+        """Add an object that readers will want alone, such as a run table: one ranged read then fetches it."""
+        digest = sha256(data).digest()
+        if len(data) > PIECE_BYTES or digest.hex() in self._purged:
+            return self.put(data)
+        self._stored.add(digest.hex())
+        self._make_room()
+        self._writer.add_direct(digest, data)
+        return digest.hex()
+
+    def put_stream(self, chunks: Iterable[bytes]) -> str:
+        """Add an object of any size in bounded memory."""
+        whole = sha256()
+        digests: list[bytes] = []
+        self._streams += 1
+        skipping = self._streams in self._skip
+        for piece, last in _cut_into_pieces(chunks):
+            if last and not digests:
+                return self.put(piece)
+            whole.update(piece)
+            digests.append(sha256(piece).digest())
+            if not skipping:
+                self.add_entry(Kind.PIECE, digests[-1], piece)
+        identifier = whole.hexdigest()
+        if skipping != (identifier in self._purged):
+            self._skip ^= {self._streams}
+            raise Restart
+        if skipping:
+            self.withheld.add(identifier)
+        else:
+            self._stored.add(identifier)
+            self.add_entry(Kind.PIECE_LIST, whole.digest(), b"".join(digests))
+        return identifier
+
+    def put_listing(self, listing: Listing) -> str:
+        """Add the trees that name these files, and return the ID of the top one."""
+        self._writer.end_frame()
+        return write_trees(listing, self.put)
+
+    def add_entry(self, kind: Kind, digest: bytes, data: bytes) -> None:
+        self._make_room()
+        self._writer.add(kind, digest, data)
+
+    def holds_any(self, identifiers: Set[str]) -> bool:
+        return not identifiers.isdisjoint(self._stored)
+
+    def publish(self) -> list[PackInfo]:
+        """Write out what is still in memory, and return every pack of this transaction."""
+        if self._writer.keys:
+            pack, data = self._writer.finish()
+            self._writer = PackWriter()
+            self.packs.append(pack)
+            self._backend.put(pack.file, data)
+        return self.packs
+
+    def discard(self) -> None:
+        """Delete the packs. Only for a transaction that is known not to be committed."""
+        self._writer.close()
+        for pack in self.packs:
+            with contextlib.suppress(OSError, StorageError):  # What stays is a harmless stray.
+                self._backend.delete(pack.file)
+
+    def _make_room(self) -> None:
+        if self._writer.full:
+            self.publish()
+
+
+def _cut_into_pieces(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Yield pieces of `PIECE_BYTES`, each with whether it is the last."""
+    rest = b""
+    for chunk in chunks:
+        rest += chunk
+        start = 0
+        while len(rest) - start > PIECE_BYTES:
+            yield rest[start : start + PIECE_BYTES], False
+            start += PIECE_BYTES
+        rest = rest[start:]
+    yield rest, True
