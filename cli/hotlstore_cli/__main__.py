@@ -1,0 +1,3 @@
+from hotlstore_cli.main import main
+
+main()

@@ -1,0 +1,110 @@
+"""The entry point: finds the command, and turns expected failures into messages and exit codes."""
+
+import gc
+import os
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from hotlstore.errors import CheckFailed, HotlError, HotlWarning
+from hotlstore_cli.common import warn
+
+# Section, then command, then `module:function`. Only the module of the command that runs is imported.
+SECTIONS = {
+    "Try it": {"demo": "demo:demo"},
+    "Put in": {
+        "import": "importing:import_",
+        "append-run": "append:append_run",
+        "append": "append:append",
+        "validate-entry": "append:validate_entry",
+    },
+    "Look": {
+        "log": "look:log",
+        "show": "look:show",
+        "cat": "look:cat",
+        "restore": "look:restore",
+        "export": "export:export",
+    },
+    "Judge": {
+        "report": "report:report",
+        "compare": "compare:compare",
+        "baseline": "compare:baseline",
+        "summary": "summary:summary",
+        "propose": "propose:propose",
+    },
+    "Audit": {
+        "verify": "audit:verify",
+        "fsck": "audit:fsck",
+        "keygen": "proofs:keygen",
+        "checkpoint": "proofs:checkpoint",
+        "prove": "proofs:prove",
+        "verify-proof": "proofs:verify_proof",
+    },
+    "Look after": {"purge": "upkeep:purge", "sync": "upkeep:sync", "clean": "upkeep:clean"},
+    "Collect": {"campaign": "campaign:campaign"},
+    "Evals from traces": {"evals": "evals:evals", "serve": "serve:serve"},
+}
+COMMANDS = {name: target for section in SECTIONS.values() for name, target in section.items()}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, function = COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(import_module(f"hotlstore_cli.{module}"), function)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in SECTIONS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), c.get_short_help_str(60)) for name, c in commands.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails again.
+            sys.exit(141)
+        except KeyboardInterrupt:
+            warn("stopped; what was committed stays, and the command can be run again", "interrupted")
+            sys.exit(130)
+        except HotlError as error:
+            warn(str(error), "error")
+            sys.exit(1 if isinstance(error, CheckFailed) else 2)
+        except OSError as error:
+            warn(f"{error.filename}: {error.strerror}" if error.filename else str(error), "error")
+            sys.exit(2)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="hotl-store")
+def cli() -> None:
+    """Keep the evidence of your evals, and learn whether things got worse.
+
+    STORE is a folder or s3://bucket/prefix. Where it is the only argument it may be left out, for $HOTL_STORE, else
+    .hotl/evaluation-history. Exit 0: done, or the check held. 1: the check failed. 2: bad input or an I/O error.
+
+    \b
+    Example:
+      hotl-store demo
+    """
+
+
+def main() -> None:
+    # Commands build large structures without cycles, which the collector would scan again and again.
+    gc.set_threshold(200_000, 50, 100)
+    warnings.simplefilter("default", HotlWarning)
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))
+    try:
+        cli(prog_name="hotl-store")
+    finally:
+        gc.freeze()  # Spares the last collection at exit.

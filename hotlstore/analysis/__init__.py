@@ -1,0 +1,1 @@
+"""Run tables in, findings out. No I/O."""

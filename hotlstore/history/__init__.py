@@ -1,0 +1,1 @@
+"""Puts runs into the store and reads them back."""

@@ -1,0 +1,1 @@
+"""Typed documents: campaign, run manifest, result, history entry, and the run table."""

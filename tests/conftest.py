@@ -1,0 +1,74 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).resolve().parent.parent
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """Keep the user's remembered heads, settings and cloud credentials out of every test."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("HOTL_", "AWS_")):
+                patch.delenv(name)
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def golden():
+    """The folder of other tools' real outputs, which is kept outside the project."""
+    folder = Path(os.environ.get("GOLDEN_DIR", ROOT.parent / "shared" / "golden"))
+    if not folder.is_dir():
+        pytest.skip("no reference outputs here: set GOLDEN_DIR")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fixtures():
+    return ROOT / "fixtures"
+
+
+@pytest.fixture(scope="session")
+def tools():
+    """Where `.ci/setup/*.sh` install the outside programs that some tests need."""
+    return Path(os.environ.get("TOOLS_DIR", ROOT / ".tools"))
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the real command. `exit` is the code that it must end with, or None for any."""
+
+    def run(*arguments, exit=0, env=None, text=True, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "hotlstore_cli", *map(str, arguments)],
+            capture_output=True,
+            text=text,
+            env={**os.environ, **(env or {})},
+            **options,
+        )
+        assert "Traceback (most recent call last)" not in str(done.stderr), done.stderr
+        assert exit is None or done.returncode == exit, (done.returncode, done.stdout[-2000:], done.stderr)
+        return done
+
+    return run
