@@ -1,0 +1,151 @@
+"""What rows from outside must satisfy before they are stored for ever."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import UTC, date, datetime
+from typing import Any
+
+import msgspec
+
+from hotlstore.errors import InputError
+from hotlstore.records.table import COLUMNS, Row, RunInfo, RunTable
+from hotlstore.redaction import Redactor
+
+MAX_NAME_LENGTH = 1000
+KEY_COLUMNS = ("suite", "profile_id", "case_id", "repetition", "scorer")
+
+_TYPES: dict[str, Any] = Row.__annotations__
+_AMOUNTS = ("duration_ms", "input_tokens", "output_tokens", "cached_tokens", "cost_usd", "agent_count")
+_SCORE_OF = {"pass": 1.0, "fail": 0.0}
+_LARGEST = 1e100  # So that sums of squares stay finite.
+
+
+def utc_time(when: str | date, what: str) -> str:
+    """Spell a time as the store does. One without a zone is taken as UTC, so that every machine reads it alike."""
+    try:
+        moment = datetime.fromisoformat(str(when).strip())
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise InputError(f"{what} is {str(when)[:60]!r}: write it as 2027-01-31 or 2027-01-31T02:00:00Z") from None
+    return moment.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
+
+
+def outcome_of(score: float | None) -> Any:
+    """Where the source names no outcome, zero is a failure and a score above it is a pass."""
+    return "unscored" if score is None else "pass" if score > 0 else "fail"
+
+
+def as_rows(
+    rows: Iterable[Row | Mapping[str, Any]], defaults: Mapping[str, str | None], paths: Mapping[str, str]
+) -> Iterator[Row]:
+    """Complete each row. `paths` maps the names that `source` may hold to paths in the run's tree."""
+    given = {name: value for name, value in defaults.items() if value is not None}
+    for number, item in enumerate(rows, 1):
+        if not isinstance(item, Row | Mapping):
+            raise InputError(f"row {number} is a {type(item).__name__}: give a Row or a dict")
+        row = item if isinstance(item, Row) else _from_dict({**given, **item}, number)
+        if row.source is not None:
+            if row.source not in paths:
+                raise InputError(f"row {number}: `source` must be one of the names in `files`")
+            row = msgspec.structs.replace(row, source=paths[row.source])
+        yield row
+
+
+def checked_table(table: RunTable, redactor: Redactor) -> RunTable:
+    """Return the table with plain values of the right types, or raise `InputError`."""
+    try:
+        info = msgspec.convert(msgspec.to_builtins(table.info), RunInfo)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"cannot describe the run so: {error}") from None
+    if not info.run_id.strip() or not info.run_id.isprintable() or len(info.run_id) > 255:
+        raise InputError("a run ID must be 1 to 255 printable characters")
+    check_names([info.run_id], "run ID", redactor)
+    described = [info.origin, *info.scorers, *info.facts, *info.facts.values(), info.stop_reason or ""]
+    described += [name for m in info.reported for name in (m.suite, m.profile_id, m.scorer, m.metric)]
+    check_names(described, "name", redactor)
+    if not table.size:
+        return RunTable(info, 0, {})
+    table = RunTable(info, table.size, {name: _checked_column(table, name, redactor) for name in COLUMNS})
+    for outcome, score in set(zip(table.column("outcome"), table.column("score"), strict=True)):
+        if (score is None) == (outcome in _SCORE_OF):
+            number = list(zip(table.column("outcome"), table.column("score"), strict=True)).index((outcome, score)) + 1
+            raise InputError(
+                f"row {number} is `{outcome}` with score {score}: `pass` and `fail`, and only they, have one"
+            )
+    _refuse_repeated_rows(table)
+    return table
+
+
+def check_names(names: Collection[str], what: str, redactor: Redactor) -> None:
+    redactor.refuse_secret_names(names, what)
+    longest = max(names, key=len, default="")
+    if len(longest) > MAX_NAME_LENGTH:
+        raise InputError(f"{what} {longest[:40]!r}... has more than {MAX_NAME_LENGTH:,} characters: use a short name")
+    try:
+        "".join(names).encode()
+    except UnicodeEncodeError:
+        raise InputError(f"a {what} is not valid Unicode: rename it") from None
+
+
+def _from_dict(fields: dict[str, Any], number: int) -> Row:
+    if unknown := fields.keys() - _TYPES.keys():
+        raise InputError(
+            f"row {number} has the unknown field {min(map(str, unknown))!r}. "
+            "Rows hold the fields of `Row` and no free text: keep text in `files`"
+        )
+    fields = {name: _plain(value) for name, value in fields.items()}
+    if type(fields.get("case_id")) is int:
+        fields["case_id"] = str(fields["case_id"])
+    score = fields.get("score")
+    if isinstance(score, int | float):
+        score = fields["score"] = None if score != score else int(score) if isinstance(score, bool) else score
+    elif score is not None:
+        raise InputError(f"row {number}: `score` must be a number, not a {type(score).__name__}")
+    if fields.get("outcome") is None:
+        fields["outcome"] = outcome_of(score)
+    elif score is None:
+        fields["score"] = _SCORE_OF.get(str(fields["outcome"]))
+    if missing := [name for name in ("suite", "profile_id", "case_id") if name not in fields]:
+        raise InputError(f"row {number} has no `{missing[0]}`")
+    return Row(**fields)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars, as a data frame hands them out."""
+    return value.item() if hasattr(value, "item") else value
+
+
+def _checked_column(table: RunTable, name: str, redactor: Redactor) -> list[Any]:
+    values, codes = table.coded(name)
+    try:
+        values = msgspec.convert(values if codes is None else table.column(name), list[_TYPES[name]])  # type: ignore[valid-type]
+    except msgspec.ValidationError as error:
+        cause, _, index = redactor.redact_text(str(error)).partition(" - at `$[")
+        hint = "; use pass, fail, error, unscored or not_run" if name == "outcome" else ""
+        raise InputError(f"row {int(index.partition(']')[0]) + 1}, `{name}`: {cause}{hint}") from None
+    distinct: set[Any] = set(values) - {None}
+    sample = next(iter(distinct), None)
+    if isinstance(sample, str | tuple):
+        check_names(distinct if isinstance(sample, str) else [v for group in distinct for v in group], name, redactor)
+        if name in KEY_COLUMNS and "" in distinct:
+            raise InputError(f"row {values.index('') + 1}: `{name}` is empty")
+    elif sample is not None:
+        least = 1 if name == "repetition" else 0 if name in _AMOUNTS else -math.inf
+        for value in distinct:
+            if not (least <= value and abs(value) <= (2**53 if isinstance(value, int) else _LARGEST)):
+                rule = "a finite number" + (f", {least} or more" if least >= 0 else "")
+                raise InputError(f"row {values.index(value) + 1}: `{name}` is {value}, and must be {rule}")
+    return values
+
+
+def _refuse_repeated_rows(table: RunTable) -> None:
+    varying = [table.column(name) for name in KEY_COLUMNS if name == "case_id" or len(table.coded(name)[0]) > 1]
+    if len(set(zip(*varying, strict=True))) == table.size:
+        return
+    first: dict[tuple[Any, ...], int] = {}
+    for number, key in enumerate(zip(*varying, strict=True), 1):
+        if first.setdefault(key, number) != number:
+            raise InputError(
+                f"rows {first[key]} and {number} are both case {table.column('case_id')[number - 1]!r}, with the same "
+                "suite, profile, scorer and repetition: number the repetitions from 1"
+            )
