@@ -1,0 +1,138 @@
+"""JSON as ECMAScript writes it, which every hash here is taken over, and the strict way of reading it."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import msgspec
+
+from hotlstore.errors import InputError
+from hotlstore.store.ids import object_id
+
+Document = TypeVar("Document")
+
+MAX_DEPTH = 200
+_LARGEST_EXACT = 2**53
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def code_units(text: str) -> bytes:
+    """The sort key for every ordered list of names: UTF-16 code units, whatever the locale."""
+    return text.encode("utf-16-be", "surrogatepass")
+
+
+def ordered_json(value: object) -> bytes:
+    """Compact, with keys in their given order."""
+    return _write(value, False, "").encode()
+
+
+def canonical_json(value: object) -> bytes:
+    """Compact, with keys sorted at every depth."""
+    return _write(value, True, "").encode()
+
+
+def pretty_json(value: object) -> bytes:
+    """Indented, with keys in their given order: how project files are written."""
+    return _write(value, False, "\n").encode() + b"\n"
+
+
+def digest(value: object) -> str:
+    return object_id(canonical_json(value))
+
+
+def load_json(data: bytes, what: str) -> Any:
+    """Parse any JSON, refusing what two readers could take differently: repeated keys and non-finite numbers."""
+    try:
+        value = json.loads(
+            data.decode("utf-8-sig"),
+            object_pairs_hook=_object,
+            parse_float=_finite,
+            parse_int=_integer,
+            parse_constant=_finite,
+        )
+        if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+            _require_shallow(value)
+    except UnicodeDecodeError:
+        raise InputError(f"{what}: not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:
+        raise InputError(f"{what}: not valid JSON: {error}") from None
+    except RecursionError:
+        raise InputError(f"{what}: nested more than {MAX_DEPTH} deep") from None
+    return value
+
+
+def load(data: bytes, kind: type[Document], what: str) -> Document:
+    return convert(load_json(data, what), kind, what)
+
+
+def convert(value: object, kind: type[Document], what: str) -> Document:
+    try:
+        return msgspec.convert(value, kind)
+    except ValueError as error:
+        raise InputError(f"{what}: {error}") from None
+
+
+def json_lines(data: bytes, what: str) -> Iterator[tuple[str, bytes]]:
+    """Each line that is not blank, after its place for error messages."""
+    for number, line in enumerate(data.removeprefix(b"\xef\xbb\xbf").split(b"\n"), 1):
+        if line.strip():
+            yield f"{what}, line {number}", line
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) != len(pairs):
+        repeated = next(key for (key, _), first in zip(pairs, [*found, None], strict=False) if key != first)
+        raise ValueError(f"the key {repeated[:80]!r} appears twice in one object")
+    return found
+
+
+def _finite(text: str) -> float | int:
+    """`5.0` is the integer 5, as in ECMAScript."""
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"{text[:40]} is not a finite number")
+    return int(number) if number.is_integer() and abs(number) < _LARGEST_EXACT else number
+
+
+def _integer(text: str) -> int:
+    _finite(text)
+    return int(text)
+
+
+def _require_shallow(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        nested = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
+        if not (level := [child for children in nested for child in children]):
+            return
+    raise RecursionError
+
+
+def _write(value: object, sort: bool, newline: str) -> str:
+    if isinstance(value, str):
+        return _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.encoder.encode_basestring(value))
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, int | float):
+        return _number(value)
+    inner = newline and newline + "  "
+    if isinstance(value, dict):
+        keys = sorted(value, key=code_units) if sort else value
+        colon = ": " if newline else ":"
+        parts, ends = [_write(key, sort, "") + colon + _write(value[key], sort, inner) for key in keys], "{}"
+    elif isinstance(value, list | tuple):
+        parts, ends = [_write(item, sort, inner) for item in value], "[]"
+    else:
+        return _write(msgspec.to_builtins(value), sort, newline)
+    return ends[0] + inner + f",{inner}".join(parts) + newline + ends[1] if parts else ends
+
+
+def _number(value: float) -> str:
+    if isinstance(value, int) and abs(value) <= _LARGEST_EXACT:
+        return str(value)
+    shortest = Decimal(repr(float(value) + 0.0)).normalize()
+    return format(shortest, "f" if -7 < shortest.adjusted() < 21 else "e")
