@@ -37,6 +37,8 @@ class Audit(msgspec.Struct):
     findings: list[Finding]
     strays: list[Finding]
     """Files that no record names. They do not fail an audit."""
+    uncovered_records: int | None = None
+    """How many records came after the checkpoint, if one was given and holds."""
 
 
 def verify(

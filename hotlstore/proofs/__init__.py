@@ -1,0 +1,1 @@
+"""Merkle trees, signed notes, checkpoints and proofs. No I/O."""
