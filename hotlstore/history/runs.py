@@ -1,6 +1,6 @@
 """Runs as refs in the store: how one is bound, and how their tables are read back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 import msgspec
 
@@ -10,6 +10,7 @@ from hotlstore.store import Binding, Finding, Head, Listing, Location, Store, Tr
 
 RUN = "run"
 TABLE_FILE = "table.json"
+ENTRIES_ORIGIN = "entries"
 _MAX_SUITES_IN_LOG = 8
 
 
@@ -27,7 +28,7 @@ def as_store(store: Store | Location, *, create: bool = False) -> Store:
 
 
 def seal_run(transaction: Transaction, listing: Listing, table: RunTable) -> Version:
-    """Add the table and the trees to a transaction that holds the run's files. Return the result from `bind`'s build."""
+    """Add the table and the trees to a transaction that holds the run's files, as the last step of a `bind`."""
     listing.files[TABLE_FILE] = transaction.put_direct(table.encode())
     return Version(transaction.put_listing(listing), run_meta(table, listing.files[TABLE_FILE]))
 
@@ -77,3 +78,15 @@ def read_history(store: Store, runs: Iterable[Binding] | None = None) -> History
     found = in_parallel(read, list_runs(store) if runs is None else list(runs), store.backend.concurrency)
     tables = [item for item in found if isinstance(item, RunTable)]
     return History(head, tables, [*store.findings, *(item for item in found if isinstance(item, Finding))])
+
+
+def runs_by_entry(store: Store, entry_ids: Set[str], runs: Iterable[Binding]) -> dict[str, tuple[Binding, str]]:
+    """Find which of `runs` hold these history entries, and at which path each has its result."""
+    found = {}
+    for run in runs:
+        # A campaign run's entries all start with its ID, which spares reading most tables.
+        if run.ref.meta["origin"] == ENTRIES_ORIGIN or any(name.startswith(f"{run.ref.name}/") for name in entry_ids):
+            table = read_table(store, run)
+            pairs = zip(table.column("entry_id"), table.column("source"), strict=True)
+            found.update({entry_id: (run, source) for entry_id, source in pairs if entry_id and entry_id in entry_ids})
+    return found

@@ -2,8 +2,8 @@
 
 import codecs
 from datetime import datetime
-from functools import cache, lru_cache
-from typing import Annotated, Any, Literal, TypeVar
+from functools import lru_cache
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -31,7 +31,7 @@ TerminalOutcome = Literal["completed", "blocked", "paused", "running"]
 def parse(data: bytes, kind: type[Document], what: str) -> Document:
     """Decode JSON as `kind`. `what` starts the error message, and should name the file."""
     try:
-        document: Document = _decoder(kind).decode(data.removeprefix(codecs.BOM_UTF8))
+        return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=kind)
     except UnicodeDecodeError:
         raise InputError(f"{what}: not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:
@@ -39,7 +39,6 @@ def parse(data: bytes, kind: type[Document], what: str) -> Document:
         raise InputError(f"{what}: {error}{hint}") from None
     except RecursionError:
         raise InputError(f"{what}: nested too deeply") from None
-    return document
 
 
 def canonical(value: object) -> str:
@@ -65,8 +64,3 @@ def require_relative_path(field: str, path: str) -> None:
     segments = path.split("/")
     if "" in segments or ".." in segments or "\0" in path:
         raise ValueError(f"`{field}` must be a relative path with no empty or `..` part, got {path[:200]!r}")
-
-
-@cache
-def _decoder(kind: type[Any]) -> "msgspec.json.Decoder[Any]":
-    return msgspec.json.Decoder(kind)

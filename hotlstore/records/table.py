@@ -1,6 +1,6 @@
 """The run table: the one model of results that all analysis reads, whoever produced them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Literal
 
@@ -16,15 +16,20 @@ Outcome = Literal["pass", "fail", "error", "unscored", "not_run"]
 Status = Literal["completed", "incomplete", "failed", "running"]
 
 
-class Row(msgspec.Struct, kw_only=True, gc=False):
+def worst_status(statuses: Collection[str | None]) -> Status:
+    worst_first: tuple[Status, ...] = ("failed", "incomplete", "running")
+    return next((status for status in worst_first if status in statuses), "completed")
+
+
+class Row(msgspec.Struct, gc=False):
     """One case, profile, repetition and scorer. Unknown is None. No field holds free text."""
 
     suite: str
     profile_id: str
     case_id: str
+    outcome: Outcome
     repetition: int = 1
     scorer: str = "score"
-    outcome: Outcome
     score: float | None = None
     """Finite. Only `pass` and `fail` rows have one; a pass/fail scorer gives 1 or 0."""
     raw_score: str | None = None
@@ -82,7 +87,6 @@ class Row(msgspec.Struct, kw_only=True, gc=False):
     recorded_at: str | None = None
     campaign_status: str | None = None
     result_path: str | None = None
-    result_recorded_at: str | None = None
     terminal_outcome: str | None = None
     expected_outcome: str | None = None
     contract_failures: tuple[str, ...] | None = None
@@ -168,7 +172,8 @@ class RunTable:
                     if values.count(held[0]) == len(values):
                         continue
                     held *= size
-                held.extend(values)
+                shared: dict[Any, Any] = {}  # In a large table, equal values should not each take memory.
+                held.extend(map(shared.setdefault, values, values) if len(batch) == _BATCH_ROWS else values)
             size += len(batch)
             if size > MAX_ROWS:
                 raise InputError(f"run {info.run_id!r} has more than {MAX_ROWS:,} rows: split it")
@@ -218,9 +223,7 @@ class RunTable:
         return set(self.coded(name)[0]) if self.size else set()
 
     def rows(self) -> Iterator[Row]:
-        columns = {name: self.column(name) for name in self._columns if name in COLUMNS}
-        for values in zip(*columns.values(), strict=True):
-            yield Row(**dict(zip(columns, values, strict=True)))
+        return map(Row, *map(self.column, COLUMNS))
 
     def _compact(self, name: str) -> _Column:
         values, codes = self.coded(name)

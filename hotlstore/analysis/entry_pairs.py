@@ -1,0 +1,85 @@
+"""The v1 `comparisons`: each profile and scenario against the time before, with repetitions taken together."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import pairwise
+from operator import attrgetter, itemgetter
+
+from hotlstore.analysis.drift import DRIFT_COLUMNS
+from hotlstore.analysis.summary import Json
+from hotlstore.records.table import Row
+
+COMPATIBLE = "compatible"
+QUALITY_REGRESSION = "quality_regression"
+_DRIFT_VALUES = [attrgetter(*columns) for columns in DRIFT_COLUMNS.values()]
+
+
+class _Group:
+    """The entries of one run, time, profile, scenario and revision."""
+
+    __slots__ = ("badness", "incomplete", "order", "values", "worst")
+
+    def __init__(self, rows: list[Row]) -> None:
+        if len(rows) == 1:  # By far the most common, and several times quicker so.
+            first = self.worst = rows[0]
+            self.badness: tuple[float, ...] = _badness(first)
+            self.values: list[object] = [values_of(first) for values_of in _DRIFT_VALUES]
+            self.incomplete = _is_incomplete(first)
+        else:
+            rows.sort(key=attrgetter("entry_id"))
+            first, self.worst = rows[0], max(rows, key=_badness)
+            self.badness = tuple(sum(measure) / len(rows) for measure in zip(*map(_badness, rows), strict=True))
+            seen = [set(map(values_of, rows)) for values_of in _DRIFT_VALUES]
+            self.values = [values.pop() if len(values) == 1 else values for values in seen]
+            self.incomplete = any(map(_is_incomplete, rows))
+        self.order = (first.recorded_at, first.entry_id)
+
+
+def entry_comparisons(entries_by_run: Mapping[str, list[Row]]) -> list[Json]:
+    series: dict[tuple[str, str], list[_Group]] = defaultdict(list)
+    for entries in entries_by_run.values():
+        groups: dict[tuple[str, str, str | None, str | None], list[Row]] = defaultdict(list)
+        for row in entries:
+            groups[row.profile_id, row.case_id, row.case_revision, row.recorded_at].append(row)
+        for key, rows in groups.items():
+            series[key[:2]].append(_Group(rows))
+    comparisons = []
+    for key in sorted(series):
+        ordered = sorted(series.pop(key), key=attrgetter("order"))
+        pairs = [_compare(previous, current) for previous, current in pairwise(ordered)]
+        comparisons += sorted(pairs, key=itemgetter("previous_run_id", "current_run_id"))
+    return comparisons
+
+
+def _badness(row: Row) -> tuple[int, int, int, int, int]:
+    return (
+        row.terminal_outcome != (row.expected_outcome or "completed"),
+        len(row.contract_failures or ()),
+        row.post_completion_defects or 0,
+        row.interventions or 0,
+        row.retries or 0,
+    )
+
+
+def _is_incomplete(row: Row) -> bool:
+    return row.campaign_status not in (None, "completed") or row.entry_status != "valid"
+
+
+def _compare(previous: _Group, current: _Group) -> Json:
+    classes = ["incomplete_campaign"] if current.incomplete else []
+    if previous.values != current.values:
+        changes = zip(DRIFT_COLUMNS, previous.values, current.values, strict=True)
+        classes += [name for name, before, after in changes if before != after]
+    if previous.badness != current.badness and any(
+        after > before for before, after in zip(previous.badness, current.badness, strict=True)
+    ):
+        classes.append(QUALITY_REGRESSION)
+    classes = classes or [COMPATIBLE]
+    return {
+        "classification": classes[0],
+        "classifications": classes,
+        "current_run_id": current.worst.entry_id,
+        "previous_run_id": previous.worst.entry_id,
+        "profile_id": current.worst.profile_id,
+        "scenario_id": current.worst.case_id,
+    }

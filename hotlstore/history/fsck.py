@@ -1,0 +1,88 @@
+"""`fsck`: all that `verify` checks, and that every stored document and run table is sound."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hotlstore.errors import InputError, PurgedError
+from hotlstore.history import campaign_table, entry_table
+from hotlstore.history.campaign_table import CAMPAIGN_TREE, RUN_TREE, derive_table, listed_results, unlisted_results
+from hotlstore.history.runs import ENTRIES_ORIGIN, RUN, TABLE_FILE, read_table, run_meta
+from hotlstore.records.campaign import Campaign
+from hotlstore.records.fields import parse
+from hotlstore.records.manifest import MANIFEST_FILE, Manifest
+from hotlstore.records.table import COLUMNS, RunTable
+from hotlstore.store import Backend, Binding, Finding, Location, Store, finding
+from hotlstore.store.audit import Audit, check_objects, verify
+
+
+def fsck(location: Location | Backend | Store, **options: Any) -> Audit:
+    """Ask whether what was committed is sound. Takes the options of `verify`, and like it only reads."""
+    return verify(location, check_content=check_content, **options)
+
+
+def check_content(store: Store, binding: Binding) -> Iterator[Finding]:
+    if binding.ref.kind != RUN:
+        yield from check_objects(store, binding)
+        return
+    files = store.listing(binding).files
+    table = read_table(store, binding)
+    sources = table.distinct("source") - {None}
+    derives_here = table.info.origin in (campaign_table.ORIGIN, ENTRIES_ORIGIN)
+    # Results are kept from the one pass over the packs; fetching each again would take far longer.
+    kept = {files[path]: b"" for path in sources & files.keys()} if derives_here else {}
+
+    def keep(identifier: str, data: bytes) -> None:
+        if identifier in kept:
+            kept[identifier] = data
+
+    if damage := list(check_objects(store, binding, keep)):
+        yield from damage
+        return
+
+    def read(path: str) -> bytes:
+        if path not in files:
+            raise InputError(f"{path} is not in the run's tree")
+        return kept.get(files[path]) or store.read(files[path], binding)
+
+    try:
+        if binding.ref.meta != run_meta(table, files.get(TABLE_FILE, "")) or table.info.run_id != binding.ref.name:
+            problem: str | None = "the log and the tree disagree about the run table"
+        elif not sources <= files.keys():
+            problem = f"a row's source, {min(sources - files.keys())}, is not in the run's tree"
+        elif derives_here:
+            problem = _difference(table, _derive_again(table, files, read))
+        else:
+            from hotlstore.importers.stored import check_table
+
+            problem = check_table(store, binding, table)
+    except PurgedError:
+        return  # The table stands on its hash alone.
+    except InputError as error:
+        yield finding("document-invalid", str(error), [binding.label])
+        return
+    if problem:
+        yield finding("table-mismatch", problem, [binding.label])
+
+
+def _derive_again(table: RunTable, files: dict[str, str], read: Callable[[str], bytes]) -> RunTable | None:
+    info = table.info
+    if (info.origin, info.derivation) == (ENTRIES_ORIGIN, entry_table.DERIVATION):
+        pairs = map(entry_table.entry_paths, table.column("entry_id"))
+        rows = [entry_table.entry_row(read(entry), read(result)) for entry, result in pairs]
+        return entry_table.entries_table(info.run_id, info.campaign_run_id or "", rows)
+    if (info.origin, info.derivation) == (campaign_table.ORIGIN, campaign_table.DERIVATION):
+        campaign = parse(read(CAMPAIGN_TREE + info.facts.get("campaign_file", "")), Campaign, "the stored campaign")
+        manifest = parse(read(RUN_TREE + MANIFEST_FILE), Manifest, "the stored manifest")
+        present = (path.removeprefix(RUN_TREE) for path in files if path.startswith(RUN_TREE))
+        paths = [*listed_results(manifest), *unlisted_results(manifest, present)]
+        return derive_table(campaign, manifest, ((path, read(RUN_TREE + path)) for path in paths), info.facts)
+    return None
+
+
+def _difference(stored: RunTable, derived: RunTable | None) -> str | None:
+    if derived is None:
+        return None
+    if (stored.info, stored.size) != (derived.info, derived.size):
+        return "the run table's header does not follow from the stored documents"
+    differing = [name for name in COLUMNS if stored.column(name) != derived.column(name)]
+    return f"the run table differs from the stored results in {', '.join(differing)}" if differing else None
