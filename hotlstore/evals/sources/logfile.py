@@ -1,0 +1,78 @@
+"""The JSON objects of a log that may still be written to: one a line, an array of them, or just one."""
+
+import codecs
+import json
+import os
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from hotlstore.errors import InputError
+
+Json = dict[str, Any]
+
+MAX_DOCUMENT_BYTES = 512 << 20
+_QUIET_SECONDS = 600
+
+
+class LogFile:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
+        self.place = self.path
+        """Where the reading stands, for error messages."""
+        self.is_quiet = time.time() - os.stat(path).st_mtime > _QUIET_SECONDS
+        """Nothing has been written for so long that no reply can still be arriving."""
+
+    def records(self) -> Iterator[Json]:
+        for document in self._documents():
+            place = self.place
+            for number, record in enumerate(document if isinstance(document, list) else [document], 1):
+                self.place = f"{place}, item {number}" if isinstance(document, list) else place
+                if not isinstance(record, dict):
+                    raise InputError("expected a JSON object")
+                yield record
+
+    def _documents(self) -> Iterator[Any]:
+        with open(self.path, "rb") as file:
+            first = True
+            for number, line in enumerate(iter(partial(file.readline, MAX_DOCUMENT_BYTES + 1), b""), 1):
+                text = line.removeprefix(codecs.BOM_UTF8)
+                if not text.strip():
+                    continue
+                self.place = f"{self.path}, line {number}"
+                try:
+                    document = self._parse(text)
+                except InputError:
+                    if first and line.endswith(b"\n"):  # One document, spread over many lines.
+                        self.place = self.path
+                        document = self._parse(text + file.read(MAX_DOCUMENT_BYTES))
+                    elif first or line.endswith(b"\n") or len(line) > MAX_DOCUMENT_BYTES:
+                        raise
+                    else:
+                        return  # The writer is in the middle of this line.
+                first = False
+                yield document
+
+    def _parse(self, data: bytes) -> Any:
+        if len(data) > MAX_DOCUMENT_BYTES:
+            raise InputError(f"over {MAX_DOCUMENT_BYTES >> 20} MiB; write one record a line")
+        try:
+            return parse_json(data)
+        except UnicodeDecodeError:
+            raise InputError("not UTF-8 text; save it as UTF-8") from None
+        except ValueError as error:
+            raise InputError(f"not valid JSON: {error}") from None
+        except RecursionError:
+            raise InputError("nested too deeply") from None
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:
+        # Python's loggers write NaN, and JavaScript's cut text in the middle of an emoji. Neither can be stored.
+        lenient = json.loads(data.decode(), parse_constant=lambda _: None)
+        return json.loads(json.dumps(lenient, ensure_ascii=False).encode(errors="replace"))
