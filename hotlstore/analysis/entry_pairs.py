@@ -44,8 +44,8 @@ def entry_comparisons(entries_by_run: Mapping[str, list[Row]]) -> list[Json]:
         for key, rows in groups.items():
             series[key[:2]].append(_Group(rows))
     comparisons = []
-    for key in sorted(series):
-        ordered = sorted(series.pop(key), key=attrgetter("order"))
+    for name in sorted(series):
+        ordered = sorted(series.pop(name), key=attrgetter("order"))
         pairs = [_compare(previous, current) for previous, current in pairwise(ordered)]
         comparisons += sorted(pairs, key=itemgetter("previous_run_id", "current_run_id"))
     return comparisons

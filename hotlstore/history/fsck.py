@@ -45,7 +45,8 @@ def check_content(store: Store, binding: Binding) -> Iterator[Finding]:
         return kept.get(files[path]) or store.read(files[path], binding)
 
     try:
-        if binding.ref.meta != run_meta(table, files.get(TABLE_FILE, "")) or table.info.run_id != binding.ref.name:
+        expected = run_meta(table, files.get(TABLE_FILE, ""))
+        if not expected.items() <= binding.ref.meta.items() or table.info.run_id != binding.ref.name:
             problem: str | None = "the log and the tree disagree about the run table"
         elif not sources <= files.keys():
             problem = f"a row's source, {min(sources - files.keys())}, is not in the run's tree"

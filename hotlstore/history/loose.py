@@ -17,7 +17,7 @@ def summarise_results(paths: Iterable[str | os.PathLike[str]]) -> Json:
     """The v1 summary of these result files, with their secrets removed. A file given twice counts twice."""
     redactor = Redactor()
     samples = []
-    for path in sorted(map(os.fspath, paths)):
+    for path in sorted(os.fspath(path) for path in paths):
         data = redactor.redact(read_document(path, "evaluation result")).data
         result = parse(data, Result, f"invalid HOTL evaluation result {path}")
         row = result_row(result, "", result.profile_id or _derived_profile_id(result))

@@ -1,0 +1,1 @@
+"""A simulated campaign, run through the real code."""
