@@ -34,13 +34,20 @@ class Backend(Protocol):
 def open_backend(location: Location) -> Backend:
     """Pick the back end for a folder path or an `s3://bucket/prefix` URL."""
     text = os.fspath(location)
-    if text.startswith("s3://"):
+    if text.lower().startswith("s3://"):
         from hotlstore.store.s3 import S3Backend
 
         return S3Backend(text)
     from hotlstore.store.folder import FolderBackend
 
     return FolderBackend(text)
+
+
+def list_after(backend: Backend, folder: str, name: str) -> list[str]:
+    """The files in `folder` whose names sort after `name`. Storage that can start a listing there is asked to."""
+    if ask := getattr(backend, "list_after", None):
+        return list(ask(folder, name))
+    return [found for found in backend.list(folder) if found > name]
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:

@@ -1,0 +1,26 @@
+"""Waiting between the tries of a request over the network."""
+
+import random
+import time
+
+PATIENCE_SECONDS = 30.0
+FIRST_CONTACT_SECONDS = 3.0
+"""An address that has never answered is more likely mistyped than restarting."""
+
+
+class Backoff:
+    """Pauses that double, with jitter, so that clients which were refused together do not return together."""
+
+    def __init__(self) -> None:
+        self.failures = 0
+        self._first_failure = 0.0
+
+    def wait(self, *, never_reached: bool = False) -> bool:
+        """Sleep after a failure. Return False, at once, when it is time to give up."""
+        self.failures += 1
+        if self.failures == 1:
+            self._first_failure = time.monotonic()
+        if time.monotonic() - self._first_failure > (FIRST_CONTACT_SECONDS if never_reached else PATIENCE_SECONDS):
+            return False
+        time.sleep(min(0.05 * 2**self.failures, 3.0) * random.uniform(0.5, 1))
+        return True

@@ -1,0 +1,150 @@
+"""A store in an S3 bucket. A conditional put stands in for `link`, so writers need no lock."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from hotlstore.errors import StorageError
+from hotlstore.retry import Backoff
+from hotlstore.store.s3_failures import Failure
+from hotlstore.store.s3_settings import custom_endpoint, open_client, split_url
+
+if TYPE_CHECKING:
+    from obstore.store import S3Store
+
+Result = TypeVar("Result")
+
+PROBE_FOLDER = "probe"
+_PROBE = f"{PROBE_FOLDER}/conditional-put"
+_PROBE_TEXT = b"hotl-store puts this object to learn whether the endpoint refuses to overwrite it.\n"
+_LONG_UPLOAD_BYTES = 256 << 10
+
+
+class _PastTheEnd(Exception):
+    pass
+
+
+class S3Backend:
+    concurrency = 64
+
+    def __init__(self, url: str) -> None:
+        self._bucket, self._prefix = split_url(url)
+        self.location = f"s3://{self._bucket}/{self._prefix}".rstrip("/")
+        self._endpoint = custom_endpoint()
+        self._client = open_client(self._bucket, self._prefix)
+        self._reached = False
+        self._saw_versions = False
+        self._probed = False
+        self._probing = threading.Lock()
+
+    def put(self, name: str, data: bytes) -> bool:
+        self._require_conditional_puts()
+        return self._create(name, data)
+
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        def get() -> bytes:
+            if length is None:
+                reply = self._client.get(name, options={"range": {"offset": start}} if start else {})
+            else:
+                reply = self._client.get(name, options={"range": (start, start + max(length, 1))})
+            self._note_version(reply.meta["version"])
+            return reply.bytes().to_bytes()[:length]
+
+        try:
+            return self._request("read", name, get)
+        except _PastTheEnd:
+            return b""
+
+    def list_after(self, folder: str, name: str) -> list[str]:
+        """Like `list`, for the names that sort after `name`: the cost does not grow with the others."""
+        found = self._request("list", folder, lambda: self._client.list(folder, offset=f"{folder}/{name}").collect())
+        names = (entry["path"].removeprefix(f"{folder}/") for entry in found)
+        return [name for name in names if "/" not in name and name != folder]
+
+    def list(self, folder: str) -> list[str]:
+        found = self._request("list", folder, lambda: self._client.list_with_delimiter(folder or None))
+        # A console that "creates a folder" leaves an empty object under the folder's own name.
+        return [entry["path"].rpartition("/")[2] for entry in found["objects"] if entry["path"] not in (folder, "")]
+
+    def delete(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._request("delete", name, lambda: self._client.delete(name))
+
+    def keeps_deleted_bytes(self) -> bool | None:
+        """Whether bucket versioning keeps what `delete` removes; None if that cannot be learned.
+
+        Files read so far count too: suspending versioning does not drop the versions that exist.
+        """
+        if not self._saw_versions:
+            name = f"{PROBE_FOLDER}/{os.urandom(8).hex()}"
+            try:
+                self._create(name, b"")
+                self.delete(name)
+            except StorageError:
+                return self._saw_versions or None
+        return self._saw_versions
+
+    @cached_property
+    def _uploader(self) -> "S3Store":
+        return open_client(self._bucket, self._prefix, patient=True)
+
+    def _require_conditional_puts(self) -> None:
+        """An endpoint that ignores the condition would let two writers take one record number, and lose a run."""
+        with self._probing:
+            # The probe stays, so that from the second writer on, one refused put is the whole test.
+            if not self._probed and all(self._create(_PROBE, _PROBE_TEXT + os.urandom(8).hex().encode()) for _ in "12"):
+                raise StorageError(
+                    f"{self._place} ignores conditional puts (If-None-Match), so writers could overwrite each other. "
+                    "Nothing was committed. Upgrade the server, or use another"
+                )
+            self._probed = True
+
+    def _create(self, name: str, data: bytes) -> bool:
+        client = self._uploader if len(data) > _LONG_UPLOAD_BYTES else self._client
+        tries = 0
+
+        def put() -> None:
+            nonlocal tries
+            tries += 1
+            self._note_version(client.put(name, data, mode="create", use_multipart=False)["version"])
+
+        try:
+            self._request("write", name, put)
+        except FileExistsError:
+            # After a lost reply, the object in the way may be this very one.
+            return tries > 1 and self.read(name, 0, len(data) + 1) == data
+        return True
+
+    def _request(self, verb: str, name: str, send: Callable[[], Result]) -> Result:
+        from obstore.exceptions import BaseError
+
+        backoff = Backoff()
+        while True:
+            try:
+                result = send()
+            except (BaseError, OSError) as error:
+                failure = Failure(error)
+            else:
+                self._reached = True
+                return result
+            self._reached |= bool(failure.status)
+            if failure.status == 404 and failure.code in ("NoSuchKey", "") and verb in ("read", "delete"):
+                raise FileNotFoundError(2, "no such object", f"{self.location}/{name}")
+            if failure.status in (304, 412) and verb == "write":
+                raise FileExistsError(name)
+            if failure.status == 416:
+                raise _PastTheEnd
+            if not (failure.may_pass and backoff.wait(never_reached=failure.unreachable and not self._reached)):
+                tries = f" in {backoff.failures} tries" if backoff.failures > 1 else ""
+                raise StorageError(f"{self._place}: could not {verb} {name or 'the top'}{tries}: {failure}")
+
+    def _note_version(self, version: str | None) -> None:
+        if version not in (None, "", "null"):
+            self._saw_versions = True
+
+    @property
+    def _place(self) -> str:
+        return f"{self.location} at {self._endpoint}" if self._endpoint else self.location
