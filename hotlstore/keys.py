@@ -30,12 +30,13 @@ def generate_key(path: Location | None = None, name: str = DEFAULT_KEY_NAME) -> 
     private = Path(path or default_key_path())
     _refuse_inside_store(private)
     signer = Signer.generate(name)
-    files = {private: signer.encode(), public_key_path(private): str(signer.verifier)}
-    for file, text in files.items():
-        taken = next((other for other in files if other != private and other.exists()), None)
-        if taken or not FolderBackend(str(file.parent)).put(file.name, f"{text}\n".encode()):
-            raise InputError(f"{taken or file} exists, and a key is never overwritten: choose another path")
-    public_key_path(private).chmod(0o644)
+    public = public_key_path(private)
+    folder = FolderBackend(str(private.parent))
+    for file, text in ((private, signer.encode()), (public, str(signer.verifier))):
+        if public.exists() or not folder.put(file.name, f"{text}\n".encode()):
+            taken = private if private.exists() else public
+            raise InputError(f"{taken} exists, and a key is never overwritten: choose another path with --output")
+    public.chmod(0o644)
     return signer
 
 
@@ -66,6 +67,10 @@ def load_verifier(key: Location | None = None) -> Verifier:
         return Verifier.parse(text)
     except InputError as error:
         raise InputError(f"{source}: {error}" if is_file else str(error)) from None
+
+
+def holds_signing_key(path: str) -> bool:
+    return os.path.isfile(path) and _read_key_file(path).startswith(SIGNER_PREFIX)
 
 
 def _read_key_file(path: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hotlstore.proofs.encoding import ProofError, from_base64, from_decimal, to_base64
-from hotlstore.proofs.merkle import HASH_BYTES, leaf_hash, verify_inclusion
+from hotlstore.proofs.merkle import HASH_BYTES, leaf_hash, root_hash, verify_inclusion
 from hotlstore.proofs.note import Signer, Verifier, open_note, sign_note
 
 _PROOF_HEADER = "c2sp.org/tlog-proof@v1"
@@ -15,6 +15,17 @@ class Checkpoint(NamedTuple):
     origin: str
     size: int
     root: bytes
+
+    @classmethod
+    def over(cls, origin: str, records: Sequence[bytes]) -> "Checkpoint":
+        return cls(origin, len(records), root_hash([leaf_hash(record) for record in records]))
+
+    @property
+    def store_id(self) -> str:
+        return store_id_of(self.origin)
+
+    def covers(self, records: Sequence[bytes]) -> bool:
+        return self == self.over(self.origin, records)
 
     def sign(self, signer: Signer) -> bytes:
         return sign_note(f"{self.origin}\n{self.size}\n{to_base64(self.root)}\n", signer)
@@ -58,16 +69,21 @@ def origin_of(key_name: str, store_id: str) -> str:
 
 
 def open_checkpoint(note: bytes, verifier: Verifier) -> Checkpoint:
-    """Check the signature, and that the origin is the key's name or lies directly below it."""
-    lines = open_note(note, [verifier])[:-1].split("\n")
+    """Check the signature, and that the origin is the key's name or a store directly below it."""
+    checkpoint = parse_checkpoint(open_note(note, [verifier]))
+    if checkpoint.origin != (origin_of(verifier.name, checkpoint.store_id) if checkpoint.store_id else verifier.name):
+        raise ProofError(f"the checkpoint is of the log {checkpoint.origin[:200]!r}, not of one of {verifier.name!r}")
+    return checkpoint
+
+
+def parse_checkpoint(text: str) -> Checkpoint:
+    lines = text[:-1].split("\n")
     if len(lines) < 3 or "" in lines:
         raise ProofError("the signed text is not a checkpoint: expected an origin, a size and a root")
-    origin, size, root = lines[0], from_decimal(lines[1], "the size"), from_base64(lines[2], "the root")
-    if len(root) != HASH_BYTES:
+    checkpoint = Checkpoint(lines[0], from_decimal(lines[1], "the size"), from_base64(lines[2], "the root"))
+    if len(checkpoint.root) != HASH_BYTES:
         raise ProofError("the checkpoint's root is not a SHA-256")
-    if origin not in (verifier.name, f"{verifier.name}/{store_id_of(origin)}"):
-        raise ProofError(f"the checkpoint is of the log {origin[:200]!r}, which is not one of {verifier.name!r}")
-    return Checkpoint(origin, size, root)
+    return checkpoint
 
 
 def store_id_of(origin: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from hotlstore.errors import StorageError
+from hotlstore.errors import InputError, StorageError
 from hotlstore.store.log import read_record_bytes, summary_bytes, summary_range
 from hotlstore.store.record import (
     FORMAT_VERSION,
@@ -79,22 +79,28 @@ def commit(store: Store, change: Change, recheck: Callable[[], None] | None = No
     added = [*change.packs, *(pack for packs in change.swaps.values() for pack in packs)]
     store.create()
     while True:
+        number = store.state.size + 1  # Before the checks: another thread may refresh the log at any time.
         store.require_sound_log()
+        if store.state.unwritten:
+            store.make_durable()
         if any(pack.blake3 in store.state.retired for pack in added):
             raise Restart
         if recheck:
             recheck()
-        number = store.state.size + 1
         summary = Transaction(store.backend)
         record = Record(
             FORMAT_VERSION,
             number,
-            store.head.sha256,
+            store.state.hashes[number - 1] or "",
             now(),
             summary=_summarise(store, number, summary),
             **msgspec.structs.asdict(change),
         )
-        data = encode_record(record)
+        try:
+            data = encode_record(record)
+        except InputError:
+            summary.discard()
+            raise
         # A put that was retried after a lost reply reports a conflict with itself.
         if store.backend.put(record_file(number), data) or read_record_bytes(store.backend, number) == data:
             store.adopt(data, record)
@@ -145,6 +151,9 @@ def _try_to_bind(
         store.create()
         packs = transaction.publish()
         return commit(store, Change(ref=Ref(kind, name, version.tree, version.meta), packs=packs), still_valid)
+    except Restart:
+        record_may_exist = False
+        raise
     finally:
         if not record_may_exist:
             transaction.discard()

@@ -22,27 +22,36 @@ class FolderBackend:
         path = os.path.join(self.location, name)
         folder = os.path.dirname(path)
         _make_folder(folder)
-        temporary = os.path.join(folder, TEMPORARY_PREFIX + os.urandom(8).hex())
+        # A record must not outlive the one before it, whose writer may not have synced it yet.
+        _sync_folder(folder)
         try:
-            _write_durably(temporary, data)
-            os.link(temporary, path)  # Unlike rename, link cannot overwrite.
+            while not _write_and_link(path, data):
+                pass
             created = True
         except FileExistsError:
             created = False
-        finally:
-            with contextlib.suppress(OSError):
-                os.unlink(temporary)
-        # Also when it was there already: whoever linked it may have died before syncing.
+        except OSError as error:
+            error.filename = path  # A failed write or sync names no file, and a temporary name means nothing.
+            raise
         _sync_folder(folder)
         return created
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
-        with open(os.path.join(self.location, name), "rb") as file:
-            available = max(0, os.fstat(file.fileno()).st_size - start)
-            if not available:
-                return b""
-            file.seek(start)
-            return file.read(available if length is None else min(length, available))
+        # Without a file object: an audit reads thousands of small files.
+        descriptor = os.open(f"{self.location}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            size = os.fstat(descriptor).st_size
+            end = size if length is None else min(size, start + length)
+            data = b""
+            while start < end and (more := os.pread(descriptor, end - start, start)):
+                data += more
+                start += len(more)
+            return data
+        except OSError as error:
+            error.filename = f"{self.location}/{name}"
+            raise
+        finally:
+            os.close(descriptor)
 
     def list(self, folder: str) -> list[str]:
         try:
@@ -59,6 +68,21 @@ class FolderBackend:
             _sync_folder(os.path.dirname(path))
 
 
+def _write_and_link(path: str, data: bytes) -> bool:
+    """False if a `clean` or `purge` beside us took the temporary file, which it cannot tell from a leftover."""
+    temporary = os.path.join(os.path.dirname(path), TEMPORARY_PREFIX + os.urandom(8).hex())
+    try:
+        _write_durably(temporary, data)
+        try:
+            os.link(temporary, path)  # Unlike rename, link cannot overwrite.
+        except FileNotFoundError:
+            return False
+        return True
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+
+
 def _write_durably(path: str, data: bytes) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
@@ -73,8 +97,7 @@ def _write_durably(path: str, data: bytes) -> None:
 def _make_folder(folder: str) -> None:
     parent = os.path.dirname(folder)
     if not os.path.isdir(folder):
-        if not os.path.isdir(parent):
-            _make_folder(parent)
+        _make_folder(parent)
         with contextlib.suppress(FileExistsError):
             os.mkdir(folder, 0o700)
     # Even if it exists: the writer that made it may have died before its name was on disk.

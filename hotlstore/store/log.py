@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from hotlstore.errors import DamageError
 from hotlstore.store.backend import Backend, in_parallel
 from hotlstore.store.findings import finding
+from hotlstore.store.ids import object_id
 from hotlstore.store.objects import ObjectReader
 from hotlstore.store.record import MAX_RECORD_BYTES, Record, decode_record, record_file
 from hotlstore.store.state import LogState
 
+BATCH_SUFFIX = ".batch"
 _SMALLEST_SPAN = 16
 _SPAN_GROWTH = 8
 _RECORD_NAME = re.compile(r"[0-9]{10}\.json")
@@ -44,7 +46,8 @@ def read_record_bytes(backend: Backend, number: int) -> bytes | None:
 
 def read_log(backend: Backend, state: LogState, *, use_summaries: bool = True) -> None:
     """Bring `state` up to the newest record. Damaged records become findings on it."""
-    numbers = [int(name[:10]) for name in backend.list("log") if _RECORD_NAME.fullmatch(name)]
+    names = backend.list("log")
+    numbers = [int(name[:10]) for name in names if _RECORD_NAME.fullmatch(name)]
     newest = max(numbers, default=0)
     if newest - len(numbers) > _MAX_MISSING_RECORDS:
         raise DamageError("record-missing", f"the log ends at {record_file(newest)} but has {len(numbers)} records")
@@ -53,6 +56,26 @@ def read_log(backend: Backend, state: LogState, *, use_summaries: bool = True) -
     found.update(_read_records(backend, [number for number in wanted if number not in found]))
     for number in wanted:
         apply_bytes(state, found[number])
+    try:
+        for name in names if len(names) > len(numbers) else ():
+            if name.endswith(BATCH_SUFFIX):
+                _apply_batch(state, name, backend.read(f"log/{name}"))
+    except FileNotFoundError:  # The sync has written its records out meanwhile.
+        read_log(backend, state, use_summaries=use_summaries)
+    else:
+        state.unwritten = range(newest + 1, state.size + 1)
+
+
+def batch_file(data: bytes) -> str:
+    return f"log/{object_id(data)}{BATCH_SUFFIX}"
+
+
+def _apply_batch(state: LogState, name: str, data: bytes) -> None:
+    """A sync puts records that only hold together into one file. All of them count once the first is in the log."""
+    lines = data.splitlines(keepends=True)
+    if batch_file(data) == f"log/{name}" and state.raw and state.raw[-1] in lines:
+        for line in lines[lines.index(state.raw[-1]) + 1 :]:
+            apply_bytes(state, line)
 
 
 def apply_bytes(state: LogState, data: bytes | None) -> None:

@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from hotlstore.errors import DamageError
 from hotlstore.store.backend import Backend
+from hotlstore.store.ids import is_id
 from hotlstore.store.pack import Kind, PackReader, inflate
 from hotlstore.store.record import PackInfo
 
@@ -22,18 +23,27 @@ class ObjectReader:
 
     def stream(self, identifier: str, packs: Sequence[PackInfo]) -> Iterator[bytes]:
         """Yield the object in pieces. Each is checked as it comes; that they make the whole, only at the end."""
+        if not is_id(identifier):
+            raise DamageError("object-missing", f"{identifier[:80]!r} is not an object ID")
         digest = bytes.fromhex(identifier)
-        kind, data = self._find(digest, packs, (Kind.OBJECT, Kind.PIECE_LIST))
+        newest_first = sorted(packs[::-1], key=lambda pack: identifier not in pack.direct)
+        kind, data, _ = self._find(digest, newest_first, Kind.OBJECT)
         if kind == Kind.OBJECT:
             yield data
             return
         whole = sha256()
-        for piece_digest in piece_digests(data):
-            piece = self._find(piece_digest, packs, (Kind.PIECE,))[1]
+        for piece in self.pieces(data, packs):
             whole.update(piece)
             yield piece
         if whole.digest() != digest:
             raise DamageError("object-corrupt", f"the pieces of object {identifier} do not match its ID")
+
+    def pieces(self, piece_list: bytes, packs: Sequence[PackInfo]) -> Iterator[bytes]:
+        order = list(packs)
+        for digest in piece_digests(piece_list):
+            _, piece, place = self._find(digest, order, Kind.PIECE)
+            order = order[place:] + order[:place]  # The next piece is in the same pack, or in the one after.
+            yield piece
 
     def read(self, identifier: str, packs: Sequence[PackInfo]) -> bytes:
         return b"".join(self.stream(identifier, packs))
@@ -44,20 +54,27 @@ class ObjectReader:
             if not kind and (digest := sha256(data).digest()).startswith(key):
                 yield digest.hex(), data
 
-    def _find(self, digest: bytes, packs: Sequence[PackInfo], kinds: tuple[Kind, ...]) -> tuple[int, bytes]:
+    def _find(self, digest: bytes, packs: Sequence[PackInfo], wanted: Kind) -> tuple[Kind, bytes, int]:
+        """The entry's kind and bytes, and which pack had it. A piece list stands in for an object that is nowhere."""
         identifier = digest.hex()
-        problem = DamageError("object-missing", f"object {identifier} is in none of the packs that should hold it")
-        for pack in sorted(packs, key=lambda pack: identifier not in pack.direct):
+        problems: list[DamageError] = []
+        piece_list = None
+        for place, pack in enumerate(packs):
             try:
                 for kind, data in self._candidates(digest, pack):
-                    if kind not in kinds:
-                        continue
-                    if kind == Kind.PIECE_LIST or sha256(data).digest() == digest:
-                        return kind, data
-                    problem = DamageError("object-corrupt", f"object {identifier} in {pack.file} does not match its ID")
+                    if kind == wanted and sha256(data).digest() == digest:
+                        return wanted, data, place
+                    if kind == wanted:
+                        problems.append(DamageError("object-corrupt", f"{pack.file}: {identifier} has other bytes"))
+                    elif (kind, wanted) == (Kind.PIECE_LIST, Kind.OBJECT):
+                        piece_list = piece_list or (Kind.PIECE_LIST, data, place)
             except DamageError as error:
-                problem = DamageError(error.code, f"{pack.file}: {error}")
-        raise problem
+                problems.append(DamageError(error.code, f"{pack.file}: {error}"))
+        if piece_list:
+            return piece_list
+        absent = DamageError("object-missing", f"object {identifier} is in none of the packs that should hold it")
+        # A missing pack comes first, because it may only mean that a purge has swapped it.
+        raise max(problems, key=lambda problem: problem.code == "pack-missing", default=absent)
 
     def _candidates(self, digest: bytes, pack: PackInfo) -> Iterable[tuple[int, bytes]]:
         place = pack.direct.get(digest.hex())

@@ -26,6 +26,7 @@ PACK_TARGET_BYTES = 32 << 20
 _TRAILER = struct.Struct("<III")  # Entries, frames, bytes of the compressed index.
 _LEVEL = 3
 _FRAMES_IN_FLIGHT = 8
+_LOOKUPS_WORTH_AN_INDEX = 200
 
 
 class Kind(IntEnum):
@@ -157,12 +158,19 @@ class PackReader:
             raise DamageError("pack-corrupt", "its index does not add up")
         if self._kinds.translate(None, bytes(Kind)):
             raise DamageError("pack-corrupt", "its index names an unknown kind of entry")
-        self._last_frame = (-1, b"")
+        self._recent_frames: dict[int, bytes] = {}
+        self._lookups = 0
+        self._first_with_key: dict[bytes, int] = {}
+
+    def keys(self, kind: Kind) -> set[bytes]:
+        """The keys of all entries of one kind, without reading a frame."""
+        starts = (entry * KEY_BYTES for entry, other in enumerate(self._kinds) if other == kind)
+        return {self._keys[start : start + KEY_BYTES] for start in starts}
 
     def find(self, digest: bytes) -> Iterator[tuple[int, bytes]]:
         """Yield the kind and bytes of each entry that may be `digest`."""
         key = digest[:KEY_BYTES]
-        position = self._keys.find(key)
+        position = self._first_position(key)
         while position >= 0:
             entry, misaligned = divmod(position, KEY_BYTES)
             if not misaligned:
@@ -183,15 +191,26 @@ class PackReader:
                 key = keys[entry * KEY_BYTES : (entry + 1) * KEY_BYTES]
                 yield kinds[entry], key, plain[offsets[entry] - base : offsets[entry + 1] - base]
 
+    def _first_position(self, key: bytes) -> int:
+        self._lookups += 1
+        if self._lookups < _LOOKUPS_WORTH_AN_INDEX:
+            return self._keys.find(key)
+        if not self._first_with_key:
+            starts = reversed(range(0, len(self._keys), KEY_BYTES))
+            self._first_with_key = {self._keys[start : start + KEY_BYTES]: start for start in starts}
+        return self._first_with_key.get(key, -1)
+
     def _frame(self, frame: int) -> bytes:
-        number, plain = self._last_frame
-        if number != frame:
+        recent = self._recent_frames
+        plain = recent.get(frame)
+        if plain is None:
             start, end = self._frame_starts[frame : frame + 2]
             size = self._offsets[self._first_entries[frame + 1]] - self._offsets[self._first_entries[frame]]
             plain = inflate(self._read_exactly(start, end - start), min(size, MAX_FRAME_BYTES))
             if len(plain) != size:
                 raise DamageError("pack-corrupt", "a frame is shorter than its index says")
-            self._last_frame = (frame, plain)
+            kept = list(recent.items())[-3:] if sum(map(len, recent.values())) + size <= MAX_FRAME_BYTES else []
+            self._recent_frames = dict([*kept, (frame, plain)])  # Replaced whole: threads share a reader.
         return plain
 
     def _read_exactly(self, start: int, length: int) -> bytes:

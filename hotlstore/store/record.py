@@ -3,6 +3,7 @@
 import time
 
 import msgspec
+from blake3 import blake3
 
 from hotlstore.errors import DamageError, InputError
 from hotlstore.store.ids import is_id, object_id
@@ -10,6 +11,7 @@ from hotlstore.store.ids import is_id, object_id
 FORMAT_VERSION = 1
 IDENTITY_FILE = "store.json"
 MAX_RECORD_BYTES = 65_535  # What a transparency-log tile can hold.
+MAX_PACK_BYTES = 128 << 20  # Writers stop well short of it, so that a whole pack always fits in memory.
 
 _SEAL_START = b'{"sha256":"'
 _SEAL_MIDDLE = b'","record":'
@@ -36,10 +38,15 @@ class PackInfo(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def __post_init__(self) -> None:
         if not is_id(self.blake3):  # It becomes a path.
             raise ValueError("a pack's name must be 64 hex digits")
+        if not 0 <= self.size <= MAX_PACK_BYTES:
+            raise ValueError("a pack's size is impossible")
 
     @property
     def file(self) -> str:
         return pack_file(self.blake3)
+
+    def matches(self, data: bytes) -> bool:
+        return len(data) == self.size and blake3(data).hexdigest() == self.blake3
 
 
 class Ref(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -89,6 +96,15 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     purge: Purge | None = None
     summary: Summary | None = None
 
+    def __post_init__(self) -> None:
+        if self.retired and not all(map(is_id, self.retired)):  # They become paths to delete.
+            raise ValueError("a retired pack's name must be 64 hex digits")
+
+    @property
+    def added_packs(self) -> list[PackInfo]:
+        summaries = self.summary.packs if self.summary else []
+        return [*self.packs, *summaries, *(pack for packs in self.swaps.values() for pack in packs)]
+
 
 class _Versioned(msgspec.Struct):
     version: int
@@ -105,8 +121,8 @@ def record_file(number: int) -> str:
     return f"log/{number:010d}.json"
 
 
-def pack_file(blake3: str) -> str:
-    return f"packs/{blake3}.pack"
+def pack_file(name: str) -> str:
+    return f"packs/{name}.pack"
 
 
 def encode_record(record: Record) -> bytes:

@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Set
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Set
+from itertools import islice
 
 import msgspec
 
@@ -17,11 +17,11 @@ from hotlstore.store.record import FORMAT_VERSION, IDENTITY_FILE, Identity, Reco
 from hotlstore.store.state import Binding, LogState
 from hotlstore.store.tree import MAX_DEPTH, Listing, Tree, decode_tree
 
-Result = TypeVar("Result")
-
 # These leave a hole, and what lies around it can be trusted. Any other finding in the log taints all of it.
 _LOCAL_DAMAGE = ("record-missing", "record-corrupt")
 _FEW_OBJECTS = 8
+_PURGED_IDS_CACHED = 200_000
+_MAX_REPEATED_ENTRIES = 2_000_000
 
 
 class Store:
@@ -38,6 +38,7 @@ class Store:
         self.memory = HeadMemory(self.location)
         self._audit = audit
         self._purge_lists: dict[int, frozenset[str]] = {}
+        self._banned: tuple[int, frozenset[str]] = (0, frozenset())
         self._refreshing = threading.Lock()
         self._load()
         if not self.exists:
@@ -64,25 +65,20 @@ class Store:
 
     def bindings(self, kind: str) -> list[Binding]:
         """In the order in which they were first committed."""
-        return [binding for binding in self.state.bindings.values() if binding.ref.kind == kind]
+        return [binding for binding in list(self.state.bindings.values()) if binding.ref.kind == kind]
 
     def notes(self, kind: str) -> list[Record]:
         return [record for record in self.state.notes if record.note and record.note.kind == kind]
 
     def read(self, identifier: str, binding: Binding) -> bytes:
         """Return one of a ref's objects, checked against its ID. Raises `DamageError` or `PurgedError`."""
-        return self._reading(identifier, binding, lambda: self.objects.read(identifier, binding.packs))
+        return b"".join(self._pieces(identifier, binding))
 
     def stream(self, identifier: str, binding: Binding) -> Iterator[bytes]:
         """Like `read`, in bounded memory. The whole object is checked before its first byte is yielded."""
-
-        def check() -> bytes | None:
-            pieces = self.objects.stream(identifier, binding.packs)
-            first = next(pieces, b"")
-            return None if sum(1 for _ in pieces) else first
-
-        whole = self._reading(identifier, binding, check)
-        return iter([whole]) if whole is not None else self.objects.stream(identifier, binding.packs)
+        pieces = self._pieces(identifier, binding)
+        first = next(pieces, b"")
+        return self._pieces(identifier, binding) if sum(1 for _ in pieces) else iter([first])
 
     def read_many(self, identifiers: Iterable[str], binding: Binding) -> Iterator[tuple[str, Iterable[bytes]]]:
         """Yield each distinct ID with its bytes in pieces, in one pass over the packs. Purged ones are left out."""
@@ -108,14 +104,11 @@ class Store:
 
     def walk(self, binding: Binding, top: str | None = None) -> Iterator[tuple[str, str, Tree]]:
         """Yield the path prefix, ID and content of each tree from `top` down; by default, of the newest version."""
-        pending = [("", top or binding.ref.tree)]
-        while pending:
-            prefix, identifier = pending.pop()
-            if prefix.count("/") > MAX_DEPTH + 1:
-                raise DamageError("tree-invalid", f"trees are nested more than {MAX_DEPTH} deep")
-            tree = self.tree(identifier, binding)
-            yield prefix, identifier, tree
-            pending.extend((f"{prefix}{name}/", subtree) for name, subtree in tree.trees.items())
+        return self._walk(binding, [top or binding.ref.tree])
+
+    def walk_versions(self, binding: Binding) -> Iterator[tuple[str, str, Tree]]:
+        """Like `walk`, over every tree that the name was ever bound to. What versions share comes once."""
+        return self._walk(binding, [version.tree for version in binding.versions])
 
     def listing(self, binding: Binding, top: str | None = None) -> Listing:
         listing = Listing()
@@ -136,18 +129,27 @@ class Store:
 
     def purged_ids(self, binding: Binding | None) -> Set[str]:
         """The IDs that this ref may not hold; for None, those that no ref may."""
-        return frozenset().union(*map(self.purge_list, self._purges_touching(binding)))
+        bans = self._bans()
+        count, banned = self._banned
+        if count != len(bans):
+            banned = banned.union(*map(self.purge_list, bans[count:]))
+            self._banned = (len(bans), banned)
+        own = [record for record in binding.purges if record.purge and not record.purge.everywhere] if binding else []
+        return banned.union(*map(self.purge_list, own)) if own else banned
 
     def purge_of(self, identifier: str, binding: Binding | None) -> Record | None:
-        return next(
-            (record for record in self._purges_touching(binding) if identifier in self.purge_list(record)), None
-        )
+        touching = [*(binding.purges if binding else ()), *self._bans()]
+        return next((record for record in touching if identifier in self.purge_list(record)), None)
 
     def purge_list(self, record: Record) -> frozenset[str]:
-        if record.number not in self._purge_lists:
+        recent = self._purge_lists
+        identifiers = recent.get(record.number)
+        if identifiers is None:
             data = self.objects.read(record.purge.objects, record.packs) if record.purge else b""
-            self._purge_lists[record.number] = frozenset(data.decode("ascii", "replace").split())
-        return self._purge_lists[record.number]
+            identifiers = frozenset(data.decode("ascii", "replace").split())
+            kept = recent if sum(map(len, recent.values())) < _PURGED_IDS_CACHED else {}
+            self._purge_lists = {**kept, record.number: identifiers}
+        return identifiers
 
     def refresh(self) -> None:
         """Take in what other writers have committed since. Bindings already handed out follow along."""
@@ -160,8 +162,10 @@ class Store:
 
     def adopt(self, data: bytes, record: Record) -> None:
         """Take in a record that this process has just committed."""
-        self.state.apply(data, record)
-        self._accept()
+        with self._refreshing:
+            if self.state.size < record.number:  # Another thread's refresh may have read it already.
+                self.state.apply(data, record)
+            self._accept()
 
     def create(self) -> None:
         """Make the store if it does not exist."""
@@ -172,12 +176,18 @@ class Store:
         if (stale := self.remembered) and not self._read_identity():
             self.memory.forget(stale.store_id)
         self.backend.put(IDENTITY_FILE, msgspec.json.encode(identity) + b"\n")
-        self._load()
+        self.refresh()
+        if not self.exists:
+            raise self._damage(finding("identity-missing", f"{IDENTITY_FILE} is empty"))
 
     def make_durable(self) -> None:
         """Before answering "already stored": the writer of the newest record may have died before syncing it."""
-        if self.state.size:
-            self.backend.put(record_file(self.state.size), self.state.raw[-1])
+        self.require_sound_log()
+        state = self.state
+        newest = [state.size] if state.size else []
+        for number in state.unwritten or newest:
+            self.backend.put(record_file(number), state.raw[number - 1])
+        state.unwritten = range(0)
 
     def require_sound_log(self) -> None:
         if self.findings:
@@ -242,20 +252,46 @@ class Store:
     def _damage(self, problem: Finding) -> DamageError:
         return DamageError(problem.code, f"{self.location}: {problem.message} [{problem.code}]. {problem.advice}")
 
-    def _purges_touching(self, binding: Binding | None) -> list[Record]:
-        bans = [record for record in self.state.purges if record.purge and record.purge.everywhere]
-        return [*binding.purges, *bans] if binding else bans
+    def _bans(self) -> list[Record]:
+        return [record for record in self.state.purges if record.purge and record.purge.everywhere]
 
-    def _reading(self, identifier: str, binding: Binding, read: Callable[[], Result]) -> Result:
+    def _walk(self, binding: Binding, tops: list[str]) -> Iterator[tuple[str, str, Tree]]:
+        pending = [("", top) for top in tops]
+        visited: set[tuple[str, str]] = set()
+        known: set[str] = set()
+        repeated = 0
+        while pending:
+            prefix, identifier = place = pending.pop()
+            if place in visited:
+                continue
+            if prefix.count("/") > MAX_DEPTH + 1:
+                raise DamageError("tree-invalid", f"trees are nested more than {MAX_DEPTH} deep")
+            tree = self.tree(identifier, binding)
+            # Equal folders share a tree, so a few forged ones could spell out paths without end.
+            repeated += len(tree.files) + 8 * len(tree.trees) if identifier in known else 0
+            if repeated > _MAX_REPEATED_ENTRIES:
+                raise DamageError("tree-invalid", "the same trees are named over and over")
+            known.add(identifier)
+            if len(tops) > 1:
+                visited.add(place)
+            yield prefix, identifier, tree
+            pending.extend((f"{prefix}{name}/", subtree) for name, subtree in tree.trees.items())
+
+    def _pieces(self, identifier: str, binding: Binding) -> Iterator[bytes]:
+        """Stream an object, and carry on from the new packs if a purge swaps them midway."""
+        done = 0
         while True:
-            size = self.state.size
+            packs = binding.packs
             try:
-                return read()
+                for piece in islice(self.objects.stream(identifier, packs), done, None):
+                    done += 1
+                    yield piece
+                return
             except DamageError as error:
+                if error.code == "pack-missing":
+                    self.refresh()
                 if (record := self.purge_of(identifier, binding)) and record.purge:
                     when = f"on {record.time} (record {record.number})"
                     raise PurgedError(f"object {identifier} was purged {when}: {record.purge.reason}") from None
-                if error.code == "pack-missing":
-                    self.refresh()  # A purge may have swapped the pack since this log was read.
-                if self.state.size == size:
+                if binding.packs is packs:
                     raise

@@ -84,7 +84,7 @@ class Transaction:
     def put_listing(self, listing: Listing) -> str:
         """Add the trees that name these files, and return the ID of the top one."""
         self._writer.end_frame()
-        return write_trees(listing, self.put)
+        return write_trees(listing, self._put_tree)
 
     def add_entry(self, kind: Kind, digest: bytes, data: bytes) -> None:
         self._make_room()
@@ -109,6 +109,13 @@ class Transaction:
             with contextlib.suppress(OSError, StorageError):  # What stays is a harmless stray.
                 self._backend.delete(pack.file)
 
+    def _put_tree(self, data: bytes) -> str:
+        digest = sha256(data).digest()
+        if digest.hex() not in self._purged or len(data) > PIECE_BYTES:
+            return self.put(data)
+        self.add_entry(Kind.OBJECT, digest, data)  # A purged file had the same bytes, but no ref can do without a tree.
+        return digest.hex()
+
     def _make_room(self) -> None:
         if self._writer.full:
             self.publish()
@@ -116,12 +123,15 @@ class Transaction:
 
 def _cut_into_pieces(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Yield pieces of `PIECE_BYTES`, each with whether it is the last."""
-    rest = b""
+    held: list[bytes] = []
+    size = 0
     for chunk in chunks:
-        rest += chunk
-        start = 0
-        while len(rest) - start > PIECE_BYTES:
-            yield rest[start : start + PIECE_BYTES], False
-            start += PIECE_BYTES
-        rest = rest[start:]
-    yield rest, True
+        held.append(chunk)
+        size += len(chunk)
+        if size > PIECE_BYTES:
+            joined = b"".join(held)
+            *whole, last = range(0, size, PIECE_BYTES)
+            for start in whole:
+                yield joined[start : start + PIECE_BYTES], False
+            held, size = [joined[last:]], size - last
+    yield b"".join(held), True

@@ -1,0 +1,99 @@
+"""A proof of one file: its bytes, the trees on its path and its log record, inside a `.tlog-proof`."""
+
+import msgspec
+
+from hotlstore.errors import DamageError
+from hotlstore.proofs.checkpoint import Inclusion
+from hotlstore.proofs.encoding import ProofError
+from hotlstore.proofs.note import Verifier
+from hotlstore.store.ids import object_id
+from hotlstore.store.record import decode_record
+from hotlstore.store.tree import MAX_DEPTH, decode_tree
+
+SCHEMA = "hotl-store.proof/v1"
+MAX_CONTENT_BYTES = 16 << 20
+MAX_PROOF_BYTES = 80 << 20
+
+
+class Disclosure(msgspec.Struct, forbid_unknown_fields=True):
+    """The JSON in the proof's `extra` line. Each part is vouched for by a hash in the part above it."""
+
+    schema: str
+    record: bytes
+    trees: list[bytes]
+    """From the top of the run down to the folder of the file."""
+    path: str
+    content: bytes | None
+    """None proves the file's SHA-256 alone."""
+
+
+class Proven(msgspec.Struct):
+    """What a proof that holds has shown."""
+
+    kind: str
+    run_id: str
+    path: str
+    sha256: str
+    tree: str
+    redacted: bool
+    """Whether secrets were masked in the file before it was stored."""
+    record: int
+    committed_at: str
+    origin: str
+    checkpoint_size: int
+    key: str
+    content: bytes | None
+
+
+def check_proof(proof: bytes, verifier: Verifier) -> Proven:
+    """Follow a proof from the signature down to the file's bytes. Raises `ProofError` unless every step holds."""
+    if len(proof) > MAX_PROOF_BYTES:
+        raise ProofError(f"it is larger than any proof, which is at most {MAX_PROOF_BYTES >> 20} MiB")
+    inclusion = Inclusion.decode(proof)
+    try:
+        shown = msgspec.json.decode(inclusion.extra, type=Disclosure)
+    except (ValueError, RecursionError) as error:
+        raise ProofError(f"its `extra` line is not a hotl-store disclosure: {error}") from None
+    if shown.schema != SCHEMA:
+        raise ProofError(f"its schema is {shown.schema[:80]!r}, and this hotl-store reads {SCHEMA}")
+    if msgspec.json.encode(shown) != inclusion.extra:  # Or a repeated key could show another tool other content.
+        raise ProofError("its `extra` line is not written as hotl-store writes it")
+    checkpoint = inclusion.verify(shown.record, verifier)
+    try:
+        record = decode_record(shown.record, "its record")
+        if record.ref is None or record.number != inclusion.leaf_index + 1:
+            raise ProofError("its record binds no run, or is out of place in the log")
+        identifier, redacted = _follow(record.ref.tree, shown)
+    except DamageError as error:
+        raise ProofError(str(error)) from None
+    if shown.content is not None and object_id(shown.content) != identifier:
+        raise ProofError(f"the content is not that of {shown.path} as it was committed")
+    return Proven(
+        kind=record.ref.kind,
+        run_id=record.ref.name,
+        path=shown.path,
+        sha256=identifier,
+        tree=record.ref.tree,
+        redacted=redacted,
+        record=record.number,
+        committed_at=record.time,
+        origin=checkpoint.origin,
+        checkpoint_size=checkpoint.size,
+        key=verifier.label,
+        content=shown.content,
+    )
+
+
+def _follow(identifier: str, shown: Disclosure) -> tuple[str, bool]:
+    names = shown.path.split("/", MAX_DEPTH + 1)
+    if len(names) != len(shown.trees):
+        raise ProofError("it does not hold one tree for each part of the path")
+    for depth, (name, data) in enumerate(zip(names, shown.trees, strict=True), 1):
+        if object_id(data) != identifier:
+            raise ProofError("a tree on the path is not the one that was committed")
+        tree = decode_tree(data)
+        entries = tree.files if depth == len(names) else tree.trees
+        if name not in entries:
+            raise ProofError(f"the run has no file {shown.path[:200]!r}")
+        identifier = entries[name]
+    return identifier, name in tree.redacted

@@ -1,0 +1,89 @@
+"""Clearing what crashed writers left, safely beside living ones."""
+
+import os
+
+import msgspec
+
+from hotlstore.errors import DamageError
+from hotlstore.store.audit import check_binding, retired_files, stray_files
+from hotlstore.store.commit import Change, commit
+from hotlstore.store.folder import TEMPORARY_PREFIX
+from hotlstore.store.ids import is_id
+from hotlstore.store.log import BATCH_SUFFIX
+from hotlstore.store.record import pack_file
+from hotlstore.store.store import Store
+from hotlstore.store.transaction import Restart
+
+_STRAYS_PER_RECORD = 800
+
+
+class Cleaned(msgspec.Struct):
+    applied: bool
+    removed: list[str]
+    unknown: list[str]
+    """Files that hotl-store did not write. They are neither read nor removed."""
+
+
+def clean(store: Store, *, apply: bool = True) -> Cleaned:
+    """Remove temporary files, stray packs and retired packs. Without `apply`, only list them.
+
+    A stray pack looks just like one that is about to be committed, so a record retires it first.
+    A writer that is still alive sees that record, and builds its packs again.
+    """
+    store.require_sound_log()
+    strays = stray_files(store)
+    store.refresh()
+    store.require_sound_log()
+    state = store.state
+    packs = [name for file in strays if (name := _pack_name(file))]
+    records = {f"log/{name}" for name in store.backend.list("log") if name[:10].isdecimal() and name[10:] == ".json"}
+    unknown = [file for file in strays if not (_pack_name(file) or _is_temporary(file) or file in records)]
+    if not apply:
+        doomed = [pack_file(name) for name in packs if name not in state.packs]
+        return Cleaned(False, sorted({*doomed, *filter(_is_temporary, strays), *retired_files(store)}), unknown)
+    while packs := [name for name in packs if name not in state.packs and name not in state.retired]:
+        _retire(store, packs[:_STRAYS_PER_RECORD])
+    return Cleaned(True, delete_leftovers(store), unknown)
+
+
+def delete_leftovers(store: Store) -> list[str]:
+    """Delete what needs no record: packs that the log has retired, and temporary files."""
+    store.make_durable()
+    retired = retired_files(store)
+    _require_sound_replacements(store, set(retired))
+    files = [*retired, *filter(_is_temporary, stray_files(store))]
+    for file in files:
+        store.backend.delete(file)
+    if store.state.retired and not retired:
+        # An earlier try may have died between a removal and its sync. Deleting again syncs the folder.
+        store.backend.delete(pack_file(min(store.state.retired)))
+    return files
+
+
+def _retire(store: Store, packs: list[str]) -> None:
+    def still_stray() -> None:
+        if any(name in store.state.packs for name in packs):
+            raise Restart
+
+    try:
+        commit(store, Change(retired=packs), still_stray)
+    except Restart:
+        return
+
+
+def _require_sound_replacements(store: Store, files: set[str]) -> None:
+    """If the pack that replaced it is damaged or forged, a retired pack may be the last good copy."""
+    for binding in list(store.state.bindings.values()):
+        if any(pack_file(name) in files for record in binding.purges for name in record.swaps):
+            for problem in check_binding(store, binding):
+                message = f"{binding.label}: {problem.message}, so its retired packs were kept. {problem.advice}"
+                raise DamageError(problem.code, message)
+
+
+def _pack_name(file: str) -> str | None:
+    name = file.removeprefix("packs/").removesuffix(".pack")
+    return name if is_id(name) and file == pack_file(name) else None
+
+
+def _is_temporary(file: str) -> bool:
+    return os.path.basename(file).startswith(TEMPORARY_PREFIX) or file.endswith(BATCH_SUFFIX)

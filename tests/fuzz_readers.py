@@ -1,0 +1,148 @@
+"""Fuzz targets for the readers of untrusted bytes. Each returns, or raises one of the library's own errors.
+
+The first byte picks a mode. Odd modes repair the checksums, compression or signature around the input, which a
+forger could do too, so that mutations reach the code behind them. `benchmarks/fuzz.py` runs these under libFuzzer.
+"""
+
+import contextlib
+import struct
+from hashlib import sha256
+
+import msgspec
+
+from hotlstore.compression import zstd
+from hotlstore.errors import HotlError
+from hotlstore.proofs.checkpoint import Checkpoint, Inclusion
+from hotlstore.proofs.disclosure import SCHEMA, Disclosure, check_proof
+from hotlstore.proofs.merkle import inclusion_proof, leaf_hash
+from hotlstore.proofs.note import Signer, sign_note
+from hotlstore.store import Note, Record, Ref, Tree, object_id
+from hotlstore.store.log import apply_bytes
+from hotlstore.store.objects import ObjectReader
+from hotlstore.store.pack import Kind, PackWriter
+from hotlstore.store.record import PackInfo, Purge, Summary, decode_identity, encode_record
+from hotlstore.store.state import LogState
+from hotlstore.store.tree import decode_tree, encode_tree
+
+SIGNER = Signer("fuzz", bytes(32))
+VERIFIER = SIGNER.verifier
+OBJECTS = [b"", b"first object", b"second object " * 20]
+PIECES = [b"left ", b"right"]
+WANTED = [object_id(data) for data in (*OBJECTS, b"".join(PIECES))]
+
+
+class OneFile:
+    def __init__(self, data):
+        self.data = data
+
+    def read(self, name, start, length):
+        assert start >= 0 and 0 <= length <= len(self.data), "a read must be bounded by the pack's size"
+        return self.data[start : start + length]
+
+
+def seal(body):
+    return b'{"sha256":"%s","record":%s}\n' % (object_id(body).encode(), body)
+
+
+def read_pack(data):
+    mode, data = data[:1], data[1:]
+    if mode == b"\1" and len(data) >= 10:
+        (index_bytes,) = struct.unpack("<H", data[:2])
+        index = zstd.compress(data[10 : 10 + index_bytes])
+        data = data[10 + index_bytes :] + index + data[2:10] + struct.pack("<I", len(index))
+    pack, objects = PackInfo("0" * 64, len(data)), ObjectReader(OneFile(data))
+    for identifier in WANTED:
+        with contextlib.suppress(HotlError):
+            assert object_id(objects.read(identifier, [pack])) == identifier
+    with contextlib.suppress(HotlError):
+        objects.open(pack).keys(Kind.PIECE_LIST)
+        assert all(object_id(content) == identifier for identifier, content in objects.small_objects(pack))
+
+
+def read_tree(data):
+    with contextlib.suppress(HotlError):
+        tree = decode_tree(data[1:])
+        assert not any("/" in name or name in ("", ".", "..") for name in (*tree.files, *tree.trees))
+        assert decode_tree(encode_tree(tree)) == tree
+
+
+def read_records(data):
+    state = LogState(b"")
+    with contextlib.suppress(HotlError):
+        for line in data[1:].split(b"\n"):
+            apply_bytes(state, seal(line) if data[:1] == b"\1" else line + b"\n")
+        assert state.packs.keys().isdisjoint(state.retired)
+        for binding in state.bindings.values():
+            assert all(state.owners[pack.blake3] is binding for pack in binding.packs)
+    with contextlib.suppress(HotlError):
+        decode_identity(data[1:])
+
+
+def read_proof(data):
+    mode, data = data[:1], data[1:]
+    with contextlib.suppress(HotlError):
+        if mode == b"\1" and data.count(b"\n") >= 3:
+            path, content, tree, body = data.split(b"\n", 3)
+            body = body.replace(b"TREE", object_id(tree).encode())
+            data = signed_proof(seal(body), tree, path.decode(errors="replace"), content)
+        elif mode == b"\3":
+            head, _, text = data.decode(errors="replace").partition("\n\n")
+            data = f"{head}\n\n".encode() + sign_note(text, SIGNER)
+        proven = check_proof(data, VERIFIER)
+        assert proven.content is None or object_id(proven.content) == proven.sha256
+
+
+def signed_proof(record, tree, path, content):
+    records = [record, b"second", b"third"]
+    note = Checkpoint.over("fuzz", records).sign(SIGNER)
+    extra = msgspec.json.encode(Disclosure(SCHEMA, record, [tree], path, content))
+    return Inclusion(0, inclusion_proof([*map(leaf_hash, records)], 0), note, extra).encode()
+
+
+def pack_seeds():
+    writer = PackWriter()
+    for data in OBJECTS:
+        writer.add(Kind.OBJECT, sha256(data).digest(), data)
+    writer.end_frame()
+    for piece in PIECES:
+        writer.add(Kind.PIECE, sha256(piece).digest(), piece)
+    writer.add(Kind.PIECE_LIST, bytes.fromhex(WANTED[-1]), b"".join(sha256(piece).digest() for piece in PIECES))
+    data = writer.finish()[1]
+    (index_bytes,) = struct.unpack("<I", data[-4:])
+    index = zstd.decompress(data[-12 - index_bytes : -12])
+    return [b"\0" + data, b"\1" + struct.pack("<H", len(index)) + data[-12:-4] + index + data[: -12 - index_bytes]]
+
+
+def tree_seeds():
+    return [b"\0" + encode_tree(Tree({"a": WANTED[0], "b.json": WANTED[1]}, {"c": WANTED[2]}, {"a": {"jwt": 1}}))]
+
+
+def record_seeds():
+    first, second, third, fourth = (PackInfo(name, 100, {WANTED[0]: (24, 9)}) for name in WANTED)
+    records = [
+        Record(1, 1, "", "t", ref=Ref("run", "a", WANTED[0], {"table": WANTED[1]}), packs=[first]),
+        Record(1, 2, "", "t", packs=[second], swaps={first.blake3: [third]}, purge=Purge(WANTED[0], "why", True)),
+        Record(1, 3, "", "t", note=Note("n", {"a": "b"}), retired=["1" * 64], summary=Summary(WANTED[0], [fourth])),
+    ]
+    identity = b'{"format":"hotl-store","version":1,"id":"%s","created_at":"t"}' % (b"0" * 32)
+    bodies = b"\n".join(map(msgspec.json.encode, records))
+    return [b"\0" + b"".join(map(encode_record, records)), b"\1" + bodies, b"\0" + identity]
+
+
+def proof_seeds():
+    tree = encode_tree(Tree({"a": object_id(b"text")}))
+    body = msgspec.json.encode(Record(1, 1, "", "t", ref=Ref("run", "a", "TREE")))
+    proof = signed_proof(seal(body.replace(b"TREE", object_id(tree).encode())), tree, "a", b"text")
+    return [
+        b"\0" + proof,
+        b"\1" + b"\n".join([b"a", b"text", tree, body]),
+        b"\3" + proof.rpartition(b"\n\n")[0] + b"\n",
+    ]
+
+
+TARGETS = {
+    "pack": (read_pack, pack_seeds),
+    "tree": (read_tree, tree_seeds),
+    "record": (read_records, record_seeds),
+    "proof": (read_proof, proof_seeds),
+}
