@@ -1,0 +1,115 @@
+"""Plans, preflights, pins and runs as text."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from hotlstore.render.terminal import columns, counted, printable
+
+if TYPE_CHECKING:
+    from hotlstore.collect.calling import Status
+    from hotlstore.collect.pin import Pinned
+    from hotlstore.collect.run import Collected
+
+_RESUME = "Once the cause is mended, --resume makes only the missing calls."
+_NEW_RUN = "A run keeps its budgets: raise them in the campaign, and start a new run."
+_STOP_REASONS = {
+    "interrupted": "It was told to stop. --resume makes only the missing calls.",
+    "timeout": f"A call took longer than --call-timeout-seconds. {_RESUME}",
+    "host_failed": f"A host failed. {_RESUME}",
+    "malformed_response": f"A host's output was not in its format. {_RESUME}",
+    "output_too_large": f"A host wrote more than 64 MiB. {_RESUME}",
+    "elapsed_budget_exceeded": f"max_elapsed_minutes ran out. {_NEW_RUN}",
+    "call_budget_exhausted": f"max_calls is used up; failed calls count. {_NEW_RUN}",
+    "cost_budget_exhausted": f"The rest of max_cost_usd would not cover another call. {_NEW_RUN}",
+    "cost_budget_exceeded": f"A call took the spend past max_cost_usd. {_NEW_RUN}",
+    "cost_telemetry_unknown": "A call's cost is unknown, so max_cost_usd cannot be held.",
+}
+
+
+def plan_text(plan: dict[str, Any]) -> str:
+    calls = Counter((call["profile_id"], call["host"]) for call in plan["calls"])
+    return "\n".join(
+        [
+            f"Campaign {plan['campaign_id']}: {counted(plan['planned_calls'], 'call')}, "
+            f"written under {printable(plan['output_root'])}",
+            *columns(((*profile, counted(count, "call")) for profile, count in calls.items()), "  "),
+            *_budget_lines(plan["budgets"]),
+            "Nothing was run. `hotl-store campaign run --approve-live` makes these calls.",
+        ]
+    )
+
+
+def preflight_text(preflight: dict[str, Any]) -> str:
+    binaries = preflight["host_binaries"]
+    capture = ", ".join(f"{name} {str(value).lower()}" for name, value in preflight["capture"].items())
+    return "\n".join(
+        [
+            f"Campaign {preflight['campaign_id']}: {counted(preflight['planned_calls'], 'call')} a run, "
+            f"the next written to {printable(preflight['run_output'])}",
+            *_budget_lines(preflight["budgets"]),
+            "Hosts",
+            *columns(((host, path or "NOT FOUND") for host, path in binaries.items()), "  "),
+            f"Capture: {capture}",
+            "Before it is enabled, a person must approve the schedule and the live calls, and check the credentials.",
+            f"Nothing was run or scheduled. For the steps: hotl-store campaign template {preflight['automation_host']}",
+        ]
+    )
+
+
+def _budget_lines(budgets: dict[str, Any]) -> list[str]:
+    rows = [
+        ("calls", f"{int(budgets['max_calls']):,}", "hard; failed calls count"),
+        ("time", f"{int(budgets['max_elapsed_minutes']):,} min", "hard; running calls are ended"),
+        ("cost", "none", "not limited; recorded where the host reports it"),
+    ]
+    if (cost := budgets.get("max_cost_usd")) is not None:
+        rows[2:] = [
+            (
+                "cost",
+                f"${cost:g}",
+                "checked between calls, against the dearest call so far; unknown cost stops the run",
+            ),
+            ("", "", "not a hard limit: the first call, or one dearer than any before it, can overshoot"),
+        ]
+    return ["Budgets", *columns(rows, "  ")]
+
+
+def pins_text(changes: "list[Pinned]") -> str:
+    if not changes:
+        return "Every hash is already right. Nothing was changed."
+    rows = (
+        (pin.scenario_id, pin.kind, pin.path, (pin.before or "unset")[:12], "->", pin.after[:12]) for pin in changes
+    )
+    lines = [f"Pinned {counted(len(changes), 'hash', 'hashes')}:", *columns(rows, "  ")]
+    if any(pin.before for pin in changes):
+        lines.append("A scenario whose files changed is no longer compared with its earlier runs.")
+    return "\n".join(lines)
+
+
+def status_text(status: "Status") -> str:
+    minutes, seconds = divmod(int(status.elapsed_seconds), 60)
+    failed = f", {status.failed:,} failed" if status.failed else ""
+    return f"{status.completed:,}/{status.planned:,} calls{failed}, {minutes}:{seconds:02}, {_cost(status.cost_usd)}"
+
+
+def run_text(collected: "Collected") -> str:
+    manifest = collected.manifest
+    failed = f", {manifest.calls_failed:,} failed" if manifest.calls_failed else ""
+    lines = [
+        f"Evaluation campaign {manifest.status}: {printable(collected.manifest_path)}",
+        f"Run {manifest.run_id}: {manifest.calls_completed:,} of {counted(int(manifest.planned_calls), 'call')} "
+        f"answered{failed}, {_cost(manifest.observed_cost_usd)}",
+    ]
+    if wrong := collected.contract_failures:
+        lines.append("Wrong answers: " + ", ".join(f"{count:,} {name}" for name, count in sorted(wrong.items())))
+    if collected.appended:
+        lines.append("The run is in the store.")
+    return "\n".join(lines)
+
+
+def stop_text(reason: str) -> str:
+    return f"the run is incomplete ({reason}), and every result so far is kept. {_STOP_REASONS.get(reason, '')}"
+
+
+def _cost(usd: float | None) -> str:
+    return "cost unknown" if usd is None else f"${usd:,.4f}"

@@ -1,0 +1,133 @@
+"""What every adapter takes and gives."""
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import msgspec
+from msgspec import UNSET
+
+from hotlstore.collect.process import Command, Finished
+from hotlstore.errors import InputError
+from hotlstore.records.campaign import Profile
+
+BadAnswer = Literal["no_structured_output", "response_schema_violation", "refusal"]
+
+_SHARED_NAMES = frozenset({
+    "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "NODE_USE_SYSTEM_CA",
+    "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
+})  # fmt: skip
+
+
+class Request(NamedTuple):
+    """All that a host is told. The assertion is not part of it."""
+
+    profile: Profile
+    prompt: bytes
+    schema: bytes
+    cost_limit_usd: float | None = None
+
+
+class Usage(NamedTuple):
+    """Token counts under `hotl.tokens/v1`: the three do not overlap."""
+
+    input: float
+    output: float
+    cached: float
+    input_semantics: str
+    cached_semantics: str
+
+
+class Reply(msgspec.Struct, kw_only=True):
+    """What a call gave. Whatever the host did not show is None."""
+
+    failure: str | None = None
+    """Set when the call says nothing about the model. It is then the run's `stop_reason`."""
+    detail: str = ""
+    """The host's own words on a failure, not yet redacted."""
+    answer: Any = UNSET
+    bad_answer: BadAnswer | None = None
+    model: str | None = None
+    effort: str | None = None
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    turned_away: bool = False
+    """The provider answered with an HTTP error and no usage, so the call is taken to have cost nothing."""
+    retries: int = 0
+
+
+class Adapter(ABC):
+    binary_variable: ClassVar[str]
+    default_binary: ClassVar[str | None]
+    token_source: ClassVar[str]
+    implementation: ClassVar[Literal["native_adapter", "fallback"]] = "native_adapter"
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.binary = self.find_binary(environ)
+        self.env = self.environment(environ)
+
+    @classmethod
+    def find_binary(cls, environ: Mapping[str, str]) -> str:
+        name = environ.get(cls.binary_variable) or cls.default_binary
+        found = name and shutil.which(os.path.expanduser(name), path=environ.get("PATH"))
+        if not found:
+            cause = f"{name} is not an executable file or a command on PATH" if name else "no adapter is named"
+            raise InputError(f"host binary unavailable: {cause}. Set {cls.binary_variable} to the program to run")
+        return os.path.abspath(found)
+
+    @abstractmethod
+    def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The variables that the host gets."""
+
+    @abstractmethod
+    def command(self, request: Request, folder: Path) -> Command:
+        """Prepare a call in `folder`, which is private, empty and removed afterwards."""
+
+    @staticmethod
+    @abstractmethod
+    def parse(finished: Finished) -> Reply:
+        """Read the host's output. Raises `ValueError` if it is not in the host's format."""
+
+    @classmethod
+    def read(cls, finished: Finished) -> Reply:
+        """The outcome of a call, with whatever usage the host reported even if it failed."""
+        try:
+            reply = cls.parse(finished)
+        except (ValueError, RecursionError) as error:
+            reply = Reply(failure="malformed_response", detail=f"unexpected output: {error}")
+            if finished.exit_code != 0:
+                reply.failure, reply.detail = "host_failed", ""
+        if finished.cut:
+            reply.failure, reply.detail = finished.cut, ""
+        elif reply.failure == "host_failed":
+            reply.detail = reply.detail or finished.stderr.decode(errors="replace").strip()
+            if finished.exit_code == 130:
+                reply.failure = "interrupted"
+        return reply
+
+
+def allowed(
+    variables: Mapping[str, str], names: Iterable[str], prefixes: tuple[str, ...] = (), extra: str = ""
+) -> dict[str, str]:
+    """Keep only what a host needs to start, reach its provider and log in. `extra` lists the user's own choices."""
+    wanted = _SHARED_NAMES.union(names, extra.replace(",", " ").split())
+    return {name: value for name, value in variables.items() if name in wanted or name.startswith(prefixes)}
+
+
+def option(flag: str, value: object) -> list[str]:
+    return [] if value is None else [flag, str(value)]
+
+
+def subfolder(folder: Path, name: str) -> Path:
+    path = folder / name
+    path.mkdir(0o700)
+    return path
+
+
+def json_lines(stdout: bytes) -> list[dict[str, Any]]:
+    return msgspec.json.Decoder(dict[str, Any]).decode_lines(stdout)

@@ -1,0 +1,98 @@
+"""The run folder: its lock, journal and manifest."""
+
+import fcntl
+import hashlib
+import os
+import re
+
+import msgspec
+
+from hotlstore.collect.files import make_private_folders, write_whole
+from hotlstore.collect.ledger import Line
+from hotlstore.errors import InputError
+from hotlstore.history.folder import read_document
+from hotlstore.records.fields import parse, pretty
+from hotlstore.records.manifest import MANIFEST_FILE, Manifest
+
+JOURNAL_FILE = "calls.jsonl"
+_LONGEST_SLUG = 200
+_LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
+
+
+def require_label(label: str) -> None:
+    if not _LABEL.fullmatch(label):
+        raise InputError(
+            f"--run-label must be up to 200 letters, digits and . _ -, starting with a letter or digit; got {label!r}"
+        )
+
+
+def slug(call_id: str) -> str:
+    """A file name that no other call has. A hash is added where `--` for `/` would be ambiguous or too long."""
+    name = call_id.replace("/", "--")
+    if len(name) <= _LONGEST_SLUG and not re.search("--|-/|/-", call_id):
+        return name
+    return f"{name[: _LONGEST_SLUG - 40]}--h{hashlib.sha256(call_id.encode()).hexdigest()[:32]}"
+
+
+def result_file(call_id: str) -> str:
+    return f"results/{slug(call_id)}.json"
+
+
+def already_exists(path: str) -> InputError:
+    return InputError(f"output_root already exists: {path}. Choose a new --run-label, or finish that run with --resume")
+
+
+class Output:
+    """Holds the folder's lock until it is closed or the process ends."""
+
+    def __init__(self, path: str, *, resume: bool) -> None:
+        self.path = path
+        self.manifest_path = os.path.join(path, MANIFEST_FILE)
+        journal = os.path.join(path, JOURNAL_FILE)
+        if not resume:
+            make_private_folders(os.path.dirname(path))
+            try:
+                os.mkdir(path, 0o700)
+            except FileExistsError:
+                raise already_exists(path) from None
+            for name in ("evidence", "results"):
+                os.mkdir(os.path.join(path, name), 0o700)
+        elif not os.path.isfile(journal):
+            raise InputError(
+                f"nothing to resume: {journal} not found. Give the --run-label of a run that hotl-store collected"
+            )
+        self._journal = os.open(journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            fcntl.flock(self._journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise InputError(f"{path} is being collected by another process: wait for it, or stop it") from None
+
+    def close(self) -> None:
+        os.close(self._journal)
+
+    def write(self, name: str, data: bytes, *, durable: bool = False) -> str:
+        write_whole(os.path.join(self.path, name), data, durable=durable)
+        return name
+
+    def note(self, line: Line) -> None:
+        os.write(self._journal, msgspec.json.encode(line) + b"\n")
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        os.fsync(self._journal)
+        self.write(MANIFEST_FILE, pretty(manifest), durable=True)
+
+    def read_manifest(self) -> Manifest:
+        data = read_document(self.manifest_path, "campaign run")
+        return parse(data, Manifest, f"invalid HOTL evaluation campaign run {self.manifest_path}")
+
+    def read_journal(self) -> list[Line]:
+        path = os.path.join(self.path, JOURNAL_FILE)
+        with open(path, "rb") as file:
+            data = file.read()
+        whole = data[: data.rfind(b"\n") + 1]
+        os.ftruncate(self._journal, len(whole))  # A crash can leave half a line.
+        return [parse(line, Line, f"{path}, line {number}") for number, line in enumerate(whole.splitlines(), 1)]
+
+    def stored_results(self) -> set[str]:
+        return {f"results/{name}" for name in os.listdir(os.path.join(self.path, "results"))}

@@ -1,0 +1,58 @@
+"""Fills in the hashes of a campaign's artifacts."""
+
+import os
+import stat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from hotlstore.collect.files import write_whole
+from hotlstore.collect.problems import Problem
+from hotlstore.collect.workload import ARTIFACT_KINDS, read_campaign, require_valid
+from hotlstore.errors import InputError
+from hotlstore.records.fields import require_relative_path
+from hotlstore.store.ids import object_id
+
+
+class Pinned(NamedTuple):
+    scenario_id: str
+    kind: str
+    path: str
+    before: str | None
+    after: str
+
+
+def pin_campaign(path: str | os.PathLike[str]) -> list[Pinned]:
+    """Return the hashes that changed. With none, or on an error, the file is left as it is."""
+    _, document, folder = read_campaign(path)
+    scenarios = document.get("scenarios")
+    if not isinstance(scenarios, list) or not all(isinstance(scenario, dict) for scenario in scenarios):
+        raise InputError(f"{os.fspath(path)}: `scenarios` must be a list of objects")
+    changes, problems = [], []
+    hashes: dict[str, str] = {}
+    for index, scenario in enumerate(scenarios):
+        for kind in ARTIFACT_KINDS:
+            artifact, before = scenario.get(f"{kind}_path"), scenario.get(f"{kind}_sha256")
+            try:
+                if not isinstance(artifact, str):
+                    raise InputError("must name a file")
+                require_relative_path(f"{kind}_path", artifact)
+                if artifact not in hashes:
+                    hashes[artifact] = object_id(folder.read(artifact, f"{kind} artifact"))
+            except (InputError, ValueError) as error:
+                problems.append(Problem(f"scenarios[{index}].{kind}_path", str(error)))
+                continue
+            if before != hashes[artifact]:
+                scenario[f"{kind}_sha256"] = hashes[artifact]
+                name = str(scenario.get("scenario_id", index))
+                changes.append(Pinned(name, kind, artifact, str(before) if before else None, hashes[artifact]))
+    require_valid(path, problems)
+    if changes:
+        target = os.path.realpath(path)
+        write_whole(target, indented(document), mode=stat.S_IMODE(os.stat(target).st_mode), durable=True)
+    return changes
+
+
+def indented(document: Any) -> bytes:
+    """JSON for a file that people edit: keys stay in their order."""
+    return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"

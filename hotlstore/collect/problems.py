@@ -1,0 +1,179 @@
+"""Finds every problem in a campaign's fields, where decoding would stop at the first."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from hotlstore.errors import InputError
+from hotlstore.records.campaign import EFFORTS, MAX_PLANNED_CALLS, Budgets, Campaign, Capture, Profile, Scenario
+from hotlstore.records.fields import parse, require_real_date, require_relative_path
+
+_PARTS: dict[str, type[msgspec.Struct]] = {"budgets": Budgets, "capture": Capture}
+_LISTS: dict[str, type[msgspec.Struct]] = {"profiles": Profile, "scenarios": Scenario}
+_ID = "lower-case letters, digits and . _ / -, starting with a letter or digit"
+_SHAPES = {
+    "_sha256": "a SHA-256; `hotl-store campaign pin` fills it in",
+    "_revision": "a date such as 2027-01-31",
+    "created_at": "a UTC time such as 2027-01-31T09:00:00Z",
+    "_id": _ID,
+}
+_RULES: dict[str, Callable[[str, str], None]] = {
+    "_revision": require_real_date,
+    "created_at": require_real_date,
+    "_path": require_relative_path,
+    "output_root": require_relative_path,
+}
+
+
+class Problem(msgspec.Struct, frozen=True):
+    field: str
+    message: str
+    fatal: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}"
+
+
+class SoundFields(NamedTuple):
+    """The fields that passed, so that later checks can go on with them."""
+
+    top: dict[str, Any]
+    budgets: dict[str, Any]
+    profiles: list[dict[str, Any]]
+    scenarios: list[dict[str, Any]]
+
+
+def read_json_object(data: bytes, what: str) -> dict[str, Any]:
+    """Also refuses a key given twice, since the later one would silently replace the earlier."""
+
+    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        built = dict(pairs)
+        if len(built) < len(pairs):
+            raise InputError(
+                f"{what}: the key `{Counter(key for key, _ in pairs).most_common(1)[0][0]}` is given twice"
+            )
+        return built
+
+    try:
+        json.loads(data.decode("utf-8-sig"), object_pairs_hook=build)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{what}: not JSON: {error}") from None
+    except (ValueError, RecursionError):
+        pass  # `parse` words these.
+    return parse(data, dict[str, Any], what)
+
+
+def check_fields(document: dict[str, Any], problems: list[Problem]) -> SoundFields:
+    top = _check_object(document, Campaign, "", problems)
+    parts = {name: _check_object(top[name], kind, f"{name}.", problems) for name, kind in _PARTS.items() if name in top}
+    profiles, scenarios = (
+        [_check_object(item, kind, f"{name}[{index}].", problems) for index, item in enumerate(top.get(name, ()))]
+        for name, kind in _LISTS.items()
+    )
+    sound = SoundFields(top, parts.get("budgets", {}), profiles, scenarios)
+    problems += _across_fields(sound)
+    return sound
+
+
+@cache
+def _fields(kind: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(kind)}
+
+
+def _check_object(value: object, kind: type[msgspec.Struct], place: str, problems: list[Problem]) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        problems.append(Problem(place.rstrip("."), "must be an object"))
+        return {}
+    fields = _fields(kind)
+    problems += (_unknown_key(name, kind, place) for name in value if name not in fields)
+    sound = {}
+    for name, field in fields.items():
+        if name not in value and not field.required:
+            continue
+        try:
+            sound[name] = _check_value(name, value, list if name in _LISTS else Any if name in _PARTS else field.type)
+        except ValueError as error:
+            problems.append(Problem(place + name, str(error)))
+    return sound
+
+
+def _check_value(name: str, holder: dict[str, Any], kind: Any) -> Any:
+    shape = next((text for ending, text in _SHAPES.items() if name.endswith(ending)), None)
+    if name not in holder:
+        raise ValueError(f"is missing: it must be {shape}" if shape else "is missing")
+    try:
+        value = msgspec.convert(holder[name], kind)
+    except msgspec.ValidationError as error:
+        if str(error).startswith("Invalid enum"):
+            choices = re.findall(r"'([^']+)'", repr(get_args(kind)))
+            shape = " or ".join(choices)
+        raise ValueError(f"must be {shape}; got {holder[name]!r:.80}" if shape else str(error)) from None
+    for ending, rule in _RULES.items():
+        if name.endswith(ending):
+            rule(name, value)
+    return value
+
+
+@cache
+def _meant(name: str, kind: type[msgspec.Struct]) -> str | None:
+    return next(iter(get_close_matches(name.lower(), _fields(kind), n=1, cutoff=0.75)), None)
+
+
+def _unknown_key(name: str, kind: type[msgspec.Struct], place: str) -> Problem:
+    """Other keys may be the user's own notes, but one that looks like a setting must not be dropped in silence."""
+    if meant := _meant(name, kind):
+        return Problem(place + name, f"unknown key: did you mean `{meant}`?")
+    if kind in _PARTS.values():
+        return Problem(place + name, f"unknown key, which nothing would enforce; use {', '.join(_fields(kind))}")
+    if meant := _meant(name, Budgets):
+        return Problem(place + name, f"has no effect here: write it as `budgets.{meant}`")
+    if kind is Profile and f"requested_{name}" in _fields(kind):
+        return Problem(place + name, f"unknown key: did you mean `requested_{name}`?")
+    return Problem(place + name, "unknown key, ignored", fatal=False)
+
+
+def _across_fields(sound: SoundFields) -> Iterator[Problem]:
+    profile_ids = [profile["profile_id"] for profile in sound.profiles if "profile_id" in profile]
+    keys = [
+        f"{scenario['scenario_id']}@{scenario['scenario_revision']}"
+        for scenario in sound.scenarios
+        if {"scenario_id", "scenario_revision"} <= scenario.keys()
+    ]
+    for field, names in (("profiles", profile_ids), ("scenarios", keys)):
+        if sound.top.get(field) == []:
+            yield Problem(field, "is empty")
+        yield from (Problem(field, f"lists {name} more than once") for name, n in Counter(names).items() if n > 1)
+    yield from _shared_call_ids(set(profile_ids), set(keys))
+
+    for index, profile in enumerate(sound.profiles):
+        host = profile.get("host")
+        if host and profile.get("requested_effort") not in (None, *EFFORTS[host]):
+            yield Problem(f"profiles[{index}].requested_effort", f"for {host}, use one of {', '.join(EFFORTS[host])}")
+        if not (profile.get("requested_model") or "").isprintable():
+            yield Problem(f"profiles[{index}].requested_model", "holds a control character")
+        if host not in (None, "claude-code") and sound.budgets.get("max_cost_usd") is not None:
+            yield Problem(
+                f"profiles[{index}].host",
+                f"{host} cannot enforce max_cost_usd: set it to null, and bound the spend with max_calls",
+            )
+
+    planned = len(sound.profiles) * len(sound.scenarios) * int(sound.top.get("repetitions", 0))
+    if planned > (allowed := int(sound.budgets.get("max_calls", planned))):
+        yield Problem("budgets.max_calls", f"planned call count {planned} exceeds max_calls {allowed}")
+    if planned > MAX_PLANNED_CALLS:
+        yield Problem("repetitions", f"planned call count {planned} exceeds the limit of {MAX_PLANNED_CALLS:,}")
+
+
+def _shared_call_ids(profile_ids: set[str], keys: set[str]) -> Iterator[Problem]:
+    """Profile `a/b` with scenario `c` has the same call ID as profile `a` with scenario `b/c`."""
+    for longer in sorted(profile_ids):
+        for slash in re.finditer("/", longer):
+            shorter, rest = longer[: slash.start()], longer[slash.end() :]
+            if shorter in profile_ids and any(f"{rest}/{key}" in keys for key in keys):
+                yield Problem("profiles", f"{shorter} and {longer} would share a call ID: rename one")

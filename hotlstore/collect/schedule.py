@@ -1,0 +1,70 @@
+"""What a person should see before putting a campaign on a schedule. Nothing here registers one."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from hotlstore.collect.hosts import ADAPTERS
+from hotlstore.collect.output import require_label
+from hotlstore.collect.plan import NO_CHANGES, enforcement
+from hotlstore.collect.workload import load_workload
+from hotlstore.errors import InputError
+
+TEMPLATES = Path(__file__).parent / "templates"
+SCHEDULERS = {
+    "codex": "codex-project-automation",
+    "claude-code": "claude-desktop-local-task",
+    "cron": "cron-job",
+    "github-actions": "github-actions-workflow",
+}
+
+
+def template_path(name: str) -> Path:
+    """`name` is a scheduler, or `prompt` for the instructions that an agent's scheduled task is given."""
+    if name not in (*SCHEDULERS, "prompt"):
+        raise InputError(f"no template {name!r}: choose {', '.join(SCHEDULERS)} or prompt")
+    return TEMPLATES / f"{name}.md"
+
+
+def preflight_campaign(path: str | os.PathLike[str], scheduler: str, run_label: str) -> dict[str, Any]:
+    """Nothing is written and no host is started. `scheduler` has no bearing on the hosts of the profiles."""
+    if scheduler not in SCHEDULERS:
+        raise InputError(f"--host must be one of {', '.join(SCHEDULERS)}; got {scheduler!r}")
+    require_label(run_label)
+    workload = load_workload(path)
+    campaign = workload.file.campaign
+    output = workload.run_folder(run_label)
+    if os.path.lexists(output):
+        raise InputError(f"scheduled output already exists: {output}. Choose a new --run-label")
+    return {
+        "schema": "hotl.evaluation-schedule-preflight/v1",
+        "automation_host": scheduler,
+        "native_schedule_kind": SCHEDULERS[scheduler],
+        "template_path": str(template_path(scheduler)),
+        "campaign_id": campaign.campaign_id,
+        "campaign_path": workload.path,
+        "run_label": run_label,
+        "run_output": output,
+        "planned_calls": campaign.planned_calls,
+        "budgets": workload.document["budgets"],
+        "capture": workload.document["capture"],
+        "enforcement": enforcement(campaign.budgets),
+        "host_binaries": {host: _binary(host) for host in sorted({profile.host for profile in campaign.profiles})},
+        "credentials_status": "unverified",
+        "blocking_reasons": [
+            "human_schedule_approval_required",
+            "human_live_campaign_approval_required",
+            "credentials_unverified",
+        ],
+        "ready_to_enable": False,
+        "provider_calls_performed": False,
+        "output_created": False,
+        **NO_CHANGES,
+    }
+
+
+def _binary(host: str) -> str | None:
+    try:
+        return ADAPTERS[host].find_binary(os.environ)
+    except InputError:
+        return None
