@@ -1,0 +1,1 @@
+"""The trace export and the release registry over HTTP. See docs/server.md."""
