@@ -118,7 +118,7 @@ def _write(value: object, sort: bool, newline: str) -> str:
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, int | float):
-        return _number(value)
+        return number_text(value)
     inner = newline and newline + "  "
     if isinstance(value, dict):
         keys = sorted(value, key=code_units) if sort else value
@@ -131,7 +131,7 @@ def _write(value: object, sort: bool, newline: str) -> str:
     return ends[0] + inner + f",{inner}".join(parts) + newline + ends[1] if parts else ends
 
 
-def _number(value: float) -> str:
+def number_text(value: float) -> str:
     if isinstance(value, int) and abs(value) <= _LARGEST_EXACT:
         return str(value)
     shortest = Decimal(repr(float(value) + 0.0)).normalize()

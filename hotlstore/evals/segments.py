@@ -86,6 +86,8 @@ class Segment(Struct, omit_defaults=True):
     manifest_sha256: Hash
     local_index_sha256: Hash
     """The commitment over all captures through this page."""
+    replay_cursor: Text
+    """Asks for this page again. An interrupted build keeps the first page's, and with it the cutoff."""
     resume_cursor: Text | None = None
     terminal_receipt: Text | None = None
 

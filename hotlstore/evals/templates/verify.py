@@ -1,0 +1,26 @@
+"""Judges an outcome by the rules in its task's `outcome_contract`. Add the kinds of rule that your workload needs."""
+
+import json
+import re
+from typing import Any
+
+
+def verify(given: dict[str, Any]) -> dict[str, Any]:
+    contract, outcome = given["task"]["outcome_contract"], given["replay"]
+    faults = [f"missing {json.dumps(rule)}" for rule in contract["required"] if not holds(rule, outcome)]
+    faults += [f"forbidden {json.dumps(rule)}" for rule in contract["forbidden"] if holds(rule, outcome)]
+    return {"passed": not faults, "feedback": "; ".join(faults) or "meets the contract"}
+
+
+def holds(rule: dict[str, Any], outcome: dict[str, Any]) -> bool:
+    if rule["type"] == "contains":
+        return rule["text"].lower() in outcome["text"].lower()
+    if rule["type"] == "equals":
+        return bool(rule["text"] == outcome["text"].strip())
+    if rule["type"] == "matches":
+        return re.search(rule["pattern"], outcome["text"]) is not None
+    if rule["type"] == "calls_tool":
+        wanted = rule.get("arguments", {}).items()
+        calls = [call for call in outcome["tool_calls"] if call["name"] == rule["tool"]]
+        return any(wanted <= call.get("arguments", {}).items() for call in calls)
+    raise ValueError(f"no rule of type {rule['type']!r}")
