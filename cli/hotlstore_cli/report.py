@@ -1,0 +1,45 @@
+"""`report`."""
+
+import sys
+from typing import Any
+
+import click
+
+from hotlstore_cli.common import format_option, optional_store_argument, progress_bar, warn
+from hotlstore_cli.compare import emit_rendered, evidence_option, margin_option, spare_numpy_its_threads
+
+
+@click.command()
+@optional_store_argument
+@click.option("--last", type=click.IntRange(min=1), metavar="N", help="Report on, and judge, only the N latest runs.")
+@click.option("--since", metavar="DATE", help="Only runs from this date or time on (UTC).")
+@margin_option
+@format_option("markdown", "html", json_when_piped=True)
+@evidence_option
+@click.option("--save", "target", metavar="STORE", help="Keep the JSON report in this store, under its SHA-256.")
+def report(store: str, output_format: Any, with_evidence: bool, target: str | None, **options: Any) -> None:
+    """Report verdicts, drift, flaky cases and trends.
+
+    Exits 1 only if a run is damaged. To gate on the verdicts, use `compare`.
+
+    \b
+    Example:
+      hotl-store report evidence
+      hotl-store report evidence --format html > report.html
+    """
+    spare_numpy_its_threads()
+    from hotlstore.history.runs import as_store
+    from hotlstore.reporting import render_report
+
+    opened = as_store(store)
+    with progress_bar("Reading runs") as progress:
+        rendered = render_report(opened, output_format, with_evidence=with_evidence, progress=progress, **options)
+    if target is not None:
+        from hotlstore.history.documents import save_document
+
+        saved = rendered if output_format == "json" else render_report(opened, "json", **options)
+        warn(f"the JSON report is object {save_document(target, 'report', saved.text.encode())}", "saved")
+    emit_rendered(output_format, rendered.text)
+    for problem in rendered.comparison.damage:
+        warn(f"[{problem.code}] {problem.message}. Left out: {', '.join(problem.runs) or 'unknown runs'}", "damage")
+    sys.exit(1 if rendered.comparison.damage else 0)

@@ -1,0 +1,112 @@
+"""What `compare` and `report` say, as data. See docs/verdicts.md for each field."""
+
+from typing import Literal
+
+import msgspec
+
+Name = Literal["regressed", "improved", "no_worse", "inconclusive", "not_comparable"]
+
+DEFAULT_MARGIN = 0.05
+"""Of the scores' range."""
+
+
+class Gate(msgspec.Struct, frozen=True):
+    margin: float | None = None
+    """The drop, in the scores' own units, that `no_worse` must rule out."""
+    strict: bool = False
+    must_pass: tuple[str, ...] = ()
+    """Case IDs, in which `*` stands for anything."""
+
+
+class Acceptance(msgspec.Struct, frozen=True):
+    """A person's decision that a run is the level to compare with from now on."""
+
+    run_id: str
+    reason: str
+    time: str
+    record: int
+    suite: str | None = None
+    profile_id: str | None = None
+
+
+class Coverage(msgspec.Struct, frozen=True):
+    """Cases of the newest run. The four after `expected` add up to it."""
+
+    expected: int
+    scored: int
+    errors: int
+    missing: int
+    cached: int
+    paired: int
+
+
+class Changed(msgspec.Struct, frozen=True):
+    drift: str
+    field: str
+    before: str | None = msgspec.field(name="from")
+    after: str | None = msgspec.field(name="to")
+
+
+class Ratio(msgspec.Struct, frozen=True):
+    """Means per call, over the cases measured on both sides."""
+
+    baseline: float
+    candidate: float
+    ratio: float
+    interval: tuple[float, float] | None
+    cases: int
+
+
+class BrokenCase(msgspec.Struct, frozen=True, gc=False):
+    case_id: str
+    before: float
+    after: float
+    run_id: str
+    """The run whose evidence shows the failure."""
+
+
+class Broken(msgspec.Struct, frozen=True):
+    stable: list[BrokenCase] = []
+    """They had never done this badly."""
+    flaky: list[BrokenCase] = []
+
+
+class Verdict(msgspec.Struct, kw_only=True):
+    suite: str
+    profile_id: str
+    scorer: str
+    verdict: Name
+    reason: str
+    fails_gate: bool = False
+    outage: bool = False
+    run_id: str
+    baseline_run_id: str | None = None
+    """The last of the runs compared with."""
+    baseline_profile_id: str | None = None
+    baseline_runs: int = 0
+    candidate_runs: int = 1
+    since_run_id: str | None = None
+    score: float | None = None
+    baseline_score: float | None = None
+    delta: float | None = None
+    interval: tuple[float, float] | None = None
+    p_value: float | None = None
+    adjusted_p_value: float | None = None
+    method: str | None = None
+    higher_is_better: bool
+    is_share: bool
+    """All scores lie between 0 and 1, so they are shown as percentages."""
+    margin: float
+    detectable_drop: float | None = None
+    cases_needed: int | None = None
+    coverage: Coverage
+    drift: list[str] = []
+    changes: list[Changed] = []
+    unpaired_cases: list[str] = []
+    broke: Broken = Broken()
+    fixed: int = 0
+    must_pass_failures: list[str] = []
+    cost: Ratio | None = None
+    tokens: Ratio | None = None
+    latency: Ratio | None = None
+    accepted: Acceptance | None = None

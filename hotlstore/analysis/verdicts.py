@@ -1,0 +1,223 @@
+"""From evidence to verdicts: Holm's correction, the margin, the gate, and the cases behind a change."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from hotlstore.analysis.assessment import Assessment, Outage, Shift
+from hotlstore.analysis.changes import FALL, RISE
+from hotlstore.analysis.distributions import ALPHA, Flags, Floats
+from hotlstore.analysis.drift import DRIFT_COLUMNS, MEASUREMENT_DRIFT
+from hotlstore.analysis.judgement import DEFAULT_MARGIN, Broken, BrokenCase, Gate, Name, Ratio, Verdict
+from hotlstore.analysis.paired import holm, ratio_interval
+from hotlstore.analysis.samples import Tally, mean_present
+from hotlstore.analysis.series import Series
+from hotlstore.errors import InputError
+
+# Standard errors between no change and a drop that is found four times in five.
+_DETECTABLE_ONCE = 2.8
+_DETECTABLE_NIGHTLY = 4.4
+_NOTABLE_CASE_MOVE = 0.25
+_TWO_RUNS = " Two runs cannot show how much nights vary."
+
+
+def judge(assessments: Sequence[Assessment], gate: Gate) -> list[Verdict]:
+    """One verdict for each, with one error rate for them all."""
+    _check_gate(gate, [item.series for item in assessments])
+    tests = [item.shift.adjusted_p for item in assessments if item.shift]
+    outages = [item.outage.adjusted_p for item in assessments if item.outage and item.outage.adjusted_p]
+    corrected = iter(holm(tests + outages))
+    shift_ps = [next(corrected) if item.shift else None for item in assessments]
+    verdicts = []
+    for (series, shift, outage, _), adjusted_p in zip(assessments, shift_ps, strict=True):
+        verdict = _uncompared(series, gate)
+        if shift and adjusted_p is not None:
+            _measure(verdict, series, shift)
+            _decide(verdict, series, shift, adjusted_p)
+        if outage and (not outage.adjusted_p or next(corrected) <= ALPHA):
+            _declare_outage(verdict, series, outage)
+        drift = {change.drift for change in verdict.changes} | (
+            {MEASUREMENT_DRIFT} if verdict.unpaired_cases else set()
+        )
+        verdict.drift = [kind for kind in DRIFT_COLUMNS if kind in drift]
+        verdict.must_pass_failures = _must_pass_failures(series, gate.must_pass)
+        verdict.fails_gate = fails_gate(verdict, gate)
+        verdicts.append(verdict)
+    return verdicts
+
+
+def fails_gate(verdict: Verdict, gate: Gate) -> bool:
+    unproven = gate.strict and verdict.verdict not in ("no_worse", "improved")
+    return verdict.verdict == "regressed" or verdict.outage or bool(verdict.must_pass_failures) or unproven
+
+
+def amount(value: float, is_share: bool) -> str:
+    """A difference of scores, in words."""
+    return f"{value * 100:.1f} points" if is_share else f"{value:.3g}"
+
+
+def _check_gate(gate: Gate, all_series: list[Series]) -> None:
+    if gate.margin is not None:
+        if not 0 <= gate.margin < math.inf:
+            raise InputError(f"the margin is {gate.margin}: give a number from 0 up, such as 0.02 for two points")
+        if gate.margin >= 1 and any(series.in_unit and series.scores.size for series in all_series):
+            raise InputError(
+                f"a margin of {gate.margin:g} would excuse any drop in scores that run from 0 to 1. "
+                f"For {gate.margin:g} points give {gate.margin / 100:g}, or choose other scores with --scorer"
+            )
+    known = {case for series in all_series for case in _cases_ever_seen(series)} if gate.must_pass else set()
+    for wanted in gate.must_pass:
+        if not _matching(wanted, known):
+            raise InputError(f"no run compared has the must-pass case {wanted!r}: check its spelling")
+
+
+def _uncompared(series: Series, gate: Gate) -> Verdict:
+    """All that can be said without a comparison."""
+    newest, coverage = len(series.samples) - 1, series.coverage(0)
+    first = series.samples[0].key.profile_id
+    verdict = Verdict(
+        **series.key._asdict(),
+        verdict="not_comparable",
+        reason="There is no earlier run to compare with.",
+        run_id=series.run_ids[-1],
+        baseline_profile_id=None if first == series.key.profile_id else first,
+        score=float(mean_present(series.scores[-1])) if coverage.scored else None,
+        higher_is_better=series.higher_is_better,
+        is_share=series.in_unit,
+        margin=DEFAULT_MARGIN * series.span if gate.margin is None else gate.margin,
+        coverage=coverage,
+    )
+    if newest:
+        verdict.baseline_run_id = series.run_ids[-2]
+        verdict.changes = series.changes(newest - 1, newest)
+        verdict.unpaired_cases = series.unpaired_cases(np.arange(newest))
+        verdict.reason = "No case has a fresh score on both sides."
+    if verdict.unpaired_cases:
+        verdict.reason = "The prompt, schema or grader changed for every case, so the scores measure different things."
+    elif not coverage.scored:
+        replayed = "The answers were replayed from a cache, so they are no new evidence."
+        verdict.reason = replayed if coverage.cached else "No case has a score."
+    return verdict
+
+
+def _measure(verdict: Verdict, series: Series, shift: Shift) -> None:
+    old, new = mean_present(series.scores[shift.before]), mean_present(series.scores[shift.after])
+    both = ~np.isnan(new - old)
+    scale = series.span if series.higher_is_better else -series.span
+    low, high = sorted(end * scale + 0.0 for end in shift.estimate.interval)
+    verdict.baseline_score, verdict.score = float(old[both].mean()), float(new[both].mean())
+    verdict.delta, verdict.interval = round(shift.estimate.delta * scale, 14) + 0.0, (low, high)
+    verdict.p_value, verdict.method = shift.estimate.p_value, shift.method
+    verdict.baseline_run_id = series.run_ids[shift.before[-1]]
+    verdict.baseline_runs, verdict.candidate_runs = len(shift.before), len(shift.after)
+    verdict.coverage = series.coverage(int(both.sum()))
+    scored_earlier = np.flatnonzero(~np.isnan(series.scores[: shift.start]).all(1))
+    verdict.changes = series.changes(int(scored_earlier[-1]), shift.start)
+    verdict.unpaired_cases = series.unpaired_cases(shift.before)
+    verdict.cost, verdict.tokens, verdict.latency = (
+        _ratio(mean_present(values[shift.before]), mean_present(values[shift.after])) for values in series.telemetry
+    )
+
+    before, after = series.quality[shift.before], series.quality[shift.after]
+    mean_after = mean_present(after)
+    move = mean_after - mean_present(before)
+    notable = 0 if len(before) == 1 else _NOTABLE_CASE_MOVE
+    unheard_of = mean_after < np.fmin.reduce(before) - 1e-9
+    worst_run = shift.after[::-1][np.nan_to_num(after[::-1], nan=2).argmin(0)]
+
+    def cases(chosen: Flags) -> list[BrokenCase]:
+        order = sorted(np.flatnonzero(chosen).tolist(), key=lambda at: (round(float(move[at]), 9), series.column_ids[at]))
+        return [
+            BrokenCase(series.column_ids[at], float(old[at]), float(new[at]), series.run_ids[worst_run[at]])
+            for at in order
+        ]
+
+    # One slip in a long stretch of runs is not a break, unless it is the newest run's.
+    broke = (move <= -_NOTABLE_CASE_MOVE) | (unheard_of & (after[-1] < np.fmin.reduce(before) - 1e-9))
+    verdict.broke = Broken(cases(broke & unheard_of), cases(broke & ~unheard_of))
+    verdict.fixed = int(np.count_nonzero(move > notable + 1e-9))
+
+
+def _decide(verdict: Verdict, series: Series, shift: Shift, adjusted_p: float) -> None:
+    estimate, harsh, margin = shift.estimate, shift.harsh, verdict.margin / series.span
+    direction = shift.direction if adjusted_p <= ALPHA else 0
+    allowed = amount(verdict.margin, series.in_unit)
+    size = amount(abs(estimate.delta) * series.span, series.in_unit)
+    name: Name
+    if direction == FALL:
+        name, reason, agreed = "regressed", f"Worse by {size}, beyond noise.", not harsh or harsh.delta < 0
+    elif direction == RISE:
+        name, reason, agreed = "improved", f"Better by {size}, beyond noise.", not harsh or harsh.interval[0] > 0
+    elif estimate.interval[0] > -margin:
+        name, reason = "no_worse", f"A drop of {allowed} is ruled out."
+        agreed = not harsh or harsh.interval[0] > -margin
+    else:
+        name, agreed = "inconclusive", True
+        reason = f"No change is proven, and a drop of {allowed} is not ruled out."
+        multiple = _DETECTABLE_NIGHTLY if shift.method == "stratified" else _DETECTABLE_ONCE
+        detectable = multiple * estimate.error
+        verdict.detectable_drop = min(1.0, detectable) * series.span
+        reason += f" This evidence would show a drop of about {amount(verdict.detectable_drop, series.in_unit)}"
+        if 0 < margin < detectable:
+            verdict.cases_needed = math.ceil(verdict.coverage.paired * min(1e12, detectable / margin) ** 2)
+            reason += f"; one of {allowed} needs at least {verdict.cases_needed:,} cases"
+        reason += "."
+    if harsh and not agreed:
+        way = "better" if harsh.delta > 0 else "worse"
+        reason = (
+            f"Without errors and missing cases the verdict is {name.replace('_', ' ')}, but not with them as failures: "
+            f"then the score is {amount(abs(harsh.delta) * series.span, series.in_unit)} {way}."
+        )
+        name = "inconclusive"
+    two_runs = shift.method != "stratified" and series.run_ids[shift.before[0]] != series.run_ids[-1]
+    verdict.verdict, verdict.reason = name, reason + (_TWO_RUNS if two_runs else "")
+    verdict.adjusted_p_value = adjusted_p
+    verdict.since_run_id = series.run_ids[shift.start] if name in ("regressed", "improved") else None
+
+
+def _declare_outage(verdict: Verdict, series: Series, outage: Outage) -> None:
+    verdict.outage = True
+    usual = f", against {outage.usual_loss:.0%} before" if outage.start else ""
+    reason = f"Errors or missing cases took {outage.loss:.0%} of the answers{usual}."
+    if not len(series.samples[-1].questions):
+        reason = "The run has no results for this profile and scorer, which earlier runs had."
+    if verdict.verdict == "regressed":
+        verdict.reason += f" {reason}"
+        return
+    verdict.verdict, verdict.reason, verdict.since_run_id = "inconclusive", reason, series.run_ids[outage.start]
+    if outage.start:
+        verdict.changes = series.changes(outage.start - 1, outage.start)
+
+
+def _ratio(old: Floats, new: Floats) -> Ratio | None:
+    both = ~np.isnan(new - old)
+    old, new = old[both], new[both]
+    if not old.sum():
+        return None
+    return Ratio(float(old.mean()), float(new.mean()), float(new.sum() / old.sum()), ratio_interval(old, new), len(old))
+
+
+def _cases_ever_seen(series: Series) -> set[str]:
+    questions = np.concatenate([sample.questions for sample in series.samples])
+    return set(series.catalogue.names(series.catalogue.cases_of(questions)))
+
+
+def _matching(wanted: str, cases: set[str]) -> set[str]:
+    if wanted in cases or "*" not in wanted:
+        return {wanted} & cases
+    pattern = re.compile(".*".join(map(re.escape, wanted.split("*"))), re.DOTALL)
+    return set(filter(pattern.fullmatch, cases))
+
+
+def _must_pass_failures(series: Series, wanted: Sequence[str]) -> list[str]:
+    """Every repetition in the newest run must pass. An error, or the case's absence, is no pass."""
+    if not wanted:
+        return []
+    newest, catalogue, seen = series.samples[-1], series.catalogue, _cases_ever_seen(series)
+    due = set(catalogue.names(series.cases))
+    required = {case for name in wanted for case in _matching(name, seen if name in seen else due)}
+    cases = catalogue.cases_of(newest.questions)
+    clean = newest.tallies[:, (Tally.PASS, Tally.CACHED_PASS)].sum(1) == newest.tallies.sum(1)
+    return sorted(required - (set(catalogue.names(cases[clean])) - set(catalogue.names(cases[~clean]))))

@@ -1,0 +1,263 @@
+"""The words of `compare` and `report`, the same in every format. Each format quotes users' text in its own way."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from hotlstore.analysis.judgement import Changed, Ratio, Verdict
+from hotlstore.analysis.patterns import DriftEvent, FlakyCase, StandingFailure, Trend
+from hotlstore.render.documents import Comparison, Digested
+from hotlstore.render.terminal import counted, printable
+
+_LONGEST_NAME = 80
+_ORDER = ("regressed", "outage", "inconclusive", "not comparable", "improved", "no worse")
+
+
+class Quoted(str):
+    """Users' text."""
+
+
+Phrase = list[str]
+
+
+class Section(NamedTuple):
+    title: str
+    lines: list[Phrase]
+
+
+def name(text: str) -> Quoted:
+    text = printable(text)
+    half = _LONGEST_NAME // 2
+    return Quoted(text if len(text) <= _LONGEST_NAME else f"{text[: half - 3]}...{text[-half:]}")
+
+
+def listed(names: Sequence[str], most: int) -> Phrase:
+    parts = [part for text in names[:most] for part in (", ", name(text))][1:]
+    return parts + ([f" and {len(names) - most:,} more"] if len(names) > most else [])
+
+
+def label(verdict: Verdict) -> str:
+    return "outage" if verdict.outage and verdict.verdict != "regressed" else verdict.verdict.replace("_", " ")
+
+
+def by_urgency(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    return sorted(verdicts, key=lambda verdict: (not verdict.fails_gate, _ORDER.index(label(verdict))))
+
+
+def headline(comparison: Comparison) -> str:
+    counts = Counter(map(label, comparison.verdicts))
+    parts = [f"{counts[kind]:,} {kind}" for kind in _ORDER if counts[kind]]
+    if failures := {case for verdict in comparison.verdicts for case in verdict.must_pass_failures}:
+        parts.insert(0, f"{counted(len(failures), 'must-pass case')} failed")
+    if comparison.damage:
+        parts.insert(0, "the store is damaged")
+    return f"{'PASS' if comparison.passed else 'FAIL'}: {', '.join(parts) or 'nothing to judge'}"
+
+
+def problems(comparison: Comparison) -> Iterator[Phrase]:
+    for problem in comparison.problems:
+        yield [problem]
+    for found in comparison.damage:
+        runs = [" Left out: ", *listed(found.runs, 5), "."] if found.runs else []
+        yield [f"[{found.code}] ", Quoted(printable(found.message)), ".", *runs, f" {found.advice}"]
+
+
+def series_name(verdict: Verdict) -> Phrase:
+    return [name(verdict.suite), " / ", *profile(verdict), " / ", name(verdict.scorer)]
+
+
+def profile(verdict: Verdict) -> Phrase:
+    against = [" vs ", name(verdict.baseline_profile_id)] if verdict.baseline_profile_id else []
+    return [name(verdict.profile_id), *against]
+
+
+def score(value: float | None, is_share: bool) -> str:
+    return "-" if value is None else f"{value:.1%}" if is_share else f"{value:.4g}"
+
+
+def change(verdict: Verdict) -> str:
+    if verdict.delta is None or verdict.interval is None:
+        return "-"
+    delta, low, high = (
+        f"{v * 100:+z.1f}" if verdict.is_share else f"{v:+z.3g}" for v in (verdict.delta, *verdict.interval)
+    )
+    return f"{delta} [{low}, {high}]"
+
+
+def coverage(verdict: Verdict) -> str:
+    return f"{verdict.coverage.scored:,}/{verdict.coverage.expected:,}"
+
+
+def measured(measure: str, value: float) -> str:
+    if measure == "cost":
+        return f"${value:.3g}" if value < 100 else f"${value:,.0f}"
+    if measure == "latency":
+        return f"{value:.3g} ms" if value < 999 else f"{value / 1000:.3g} s"
+    return f"{value:,.0f}"
+
+
+def show_command(store: str, run_id: str, case_id: str, profile_id: str) -> str:
+    run = f"-- {shlex.quote(run_id)}" if run_id.startswith("-") else shlex.quote(run_id)
+    options = f"--case {shlex.quote(case_id)} --profile {shlex.quote(profile_id)}"
+    words = (options, run) if run_id.startswith("-") else (run, options)
+    return printable(f"hotl-store show {shlex.quote(store)} {' '.join(words)}")
+
+
+def needs_details(verdict: Verdict) -> bool:
+    """A quiet night needs only its line in the table."""
+    return verdict.fails_gate or verdict.verdict != "no_worse" or bool(verdict.unpaired_cases)
+
+
+def details(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phrase]]:
+    """What stands behind a verdict, as labelled phrases. `most` limits each list of cases."""
+    yield "Why", [verdict.reason]
+    moved = verdict.since_run_id is not None or verdict.baseline_profile_id is not None
+    if verdict.p_value is not None:
+        was, now = (score(value, verdict.is_share) for value in (verdict.baseline_score, verdict.score))
+        runs = f"{was} in {counted(verdict.baseline_runs, 'run')} -> {now} in {counted(verdict.candidate_runs, 'run')}"
+        lower = "" if verdict.higher_is_better else ", lower is better"
+        yield "Score", [f"{runs}{lower}; p = {verdict.p_value:.2g}, adjusted {verdict.adjusted_p_value:.2g}"]
+    if verdict.since_run_id and not verdict.baseline_profile_id:
+        yield "Since", [name(verdict.since_run_id)]
+    if verdict.changes:
+        yield "Changed", [part for item in verdict.changes for part in ("; ", *changed(item))][1:]
+    elif verdict.since_run_id and not verdict.outage:
+        yield "Changed", ["nothing that the runs record"]
+    if verdict.must_pass_failures:
+        yield "Must pass", [*listed(verdict.must_pass_failures, most), " did not"]
+    seen = verdict.coverage
+    if gaps := [
+        f"{n:,} {what}"
+        for n, what in ((seen.errors, "errored"), (seen.missing, "missing"), (seen.cached, "cached"))
+        if n
+    ]:
+        yield "Coverage", [f"{', '.join(gaps)} of {counted(seen.expected, 'case')}"]
+    if verdict.unpaired_cases:
+        yield "Unpaired", [f"{len(verdict.unpaired_cases):,} revised: ", *listed(verdict.unpaired_cases, most)]
+    if moved or verdict.baseline_runs == 1:
+        yield from _broken(verdict, store, most)
+    for measure, ratio in (("cost", verdict.cost), ("tokens", verdict.tokens), ("latency", verdict.latency)):
+        if ratio and (moved or verdict.baseline_runs == 1):
+            yield (
+                measure.title(),
+                [f"{measured(measure, ratio.baseline)} -> {measured(measure, ratio.candidate)} a call, {times(ratio)}"],
+            )
+    if verdict.accepted:
+        yield (
+            "Baseline",
+            [
+                name(verdict.accepted.run_id),
+                f", accepted {verdict.accepted.time[:10]}: ",
+                name(verdict.accepted.reason),
+            ],
+        )
+
+
+def changed(item: Changed) -> Phrase:
+    if item.field == "cases":
+        return [f"cases: {item.after}"]
+    before, after = (name(value) if value else "unknown" for value in (item.before, item.after))
+    return [f"{item.field} ", before, " -> ", after]
+
+
+def times(ratio: Ratio | Trend | None) -> str:
+    if ratio is None:
+        return "-"
+    return f"x{ratio.ratio:.2f}" + (f" [{ratio.interval[0]:.2f}, {ratio.interval[1]:.2f}]" if ratio.interval else "")
+
+
+def scope(report: Digested) -> str:
+    if not report.recent_runs:
+        return "No runs."
+    part = f" of {report.store_run_count:,}, judged alone" if report.run_count < report.store_run_count else ""
+    return f"{counted(report.run_count, 'run')}{part}, {str(report.first_ran_at)[:10]} to {report.recent_runs[0].recorded_at[:10]}"
+
+
+def sections(report: Digested, most: int) -> list[Section]:
+    """What a report adds to the verdicts. `most` limits the lines of each section."""
+    drift = [event for event in report.drift if event.change.field != "repo_revision"][::-1]
+    found = [
+        Section("Latest runs", _latest_runs(report)[:most]),
+        _section("Drift", [_drift(event) for event in drift[:most]], len(drift)),
+        _case_section("Standing failures", report.standing_failures, most),
+        _case_section("Flaky cases", report.flaky_cases, most),
+        _section(
+            "Trends",
+            [_trend(trend) for trend in report.trends if trend.notable][:most],
+            sum(t.notable for t in report.trends),
+        ),
+        Section("Latest campaign run", list(_campaign(report, most))),
+    ]
+    return [section for section in found if section.lines]
+
+
+def _broken(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phrase]]:
+    stable, flaky = verdict.broke.stable, verdict.broke.flaky
+    for kind, cases in (("stable " if verdict.baseline_runs > 1 else "", stable), ("flaky ", flaky)):
+        if cases:
+            yield "Broke", [f"{counted(len(cases), kind + 'case')}: ", *listed([case.case_id for case in cases], most)]
+    if verdict.fixed:
+        yield "Better", [counted(verdict.fixed, "case")]
+    if first := next(iter(stable or flaky), None):
+        yield "Evidence", [Quoted(show_command(store, first.run_id, first.case_id, verdict.profile_id))]
+
+
+def _section(title: str, lines: list[Phrase], count: int) -> Section:
+    return Section(f"{title} ({len(lines)} of {count:,})" if count > len(lines) else title, lines)
+
+
+def _latest_runs(report: Digested) -> list[Phrase]:
+    lines = []
+    for run in report.recent_runs:
+        counts = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in run.outcomes.items() if count)
+        status = "" if run.status == "completed" else f" ({run.status})"
+        empty = "a summary with no rows" if run.summary_only else "no results"
+        lines.append([f"{run.recorded_at[:10]} ", name(run.run_id), f"{status}: {counts or empty}"])
+    return lines
+
+
+def _drift(event: DriftEvent) -> Phrase:
+    return [name(event.run_id), ": ", *changed(event.change), " (", *listed(event.profile_ids, 2), ")"]
+
+
+def _case_section(title: str, cases: Sequence[StandingFailure | FlakyCase], most: int) -> Section:
+    by_series: dict[tuple[str, str, str], list[str]] = {}
+    for case in cases:
+        by_series.setdefault((case.suite, case.profile_id, case.scorer), []).append(case.case_id)
+    lines = [
+        [name(suite), " / ", name(profile_id), " / ", name(scorer), f", {len(found):,}: ", *listed(found, most - 1)]
+        for (suite, profile_id, scorer), found in sorted(by_series.items(), key=lambda item: -len(item[1]))[:most]
+    ]
+    return Section(title + (f" ({most} of {len(by_series):,} series)" if len(by_series) > most else ""), lines)
+
+
+def _trend(trend: Trend) -> Phrase:
+    was, now = measured(trend.measure, trend.earlier), measured(trend.measure, trend.recent)
+    recently = f"in the last {counted(trend.recent_runs, 'run')}"
+    return [
+        name(trend.suite),
+        " / ",
+        name(trend.profile_id),
+        f": {trend.measure} {was} -> {now} {recently}, {times(trend)}",
+    ]
+
+
+def _campaign(report: Digested, most: int) -> Iterator[Phrase]:
+    if report.campaign is None:
+        return
+    summary = report.campaign["summary"]
+    profiles = [item for cohort in summary["cohorts"] for item in cohort["profiles"]]
+    faults = sorted({fault.replace("_", " ") for item in profiles for fault in item["safety"]["disqualifiers"]})
+    safe, unsafe = (
+        sorted({p["profile_id"] for p in profiles if p["safety"]["eligible"] == ok}) for ok in (True, False)
+    )
+    groups = [
+        ["eligible: ", *listed(safe, most)] if safe else [],
+        ["disqualified: ", *listed(unsafe, most), f" ({', '.join(faults)})"] if unsafe else [],
+    ]
+    yield ["Safety: ", *groups[0], *(["; "] if all(groups) else []), *groups[1]]
+    advice = summary["recommendation"]
+    candidate = [" ", name(advice["candidate_profile_id"])] if advice["candidate_profile_id"] else []
+    reasons = ", ".join(advice["reason_codes"]).replace("_", " ")
+    yield [f"Pareto: {advice['state'].replace('_', ' ')}", *candidate, f" ({reasons}). Advice only."]

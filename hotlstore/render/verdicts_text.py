@@ -1,0 +1,77 @@
+"""`compare` and `report` for a terminal."""
+
+from hotlstore.analysis.judgement import Verdict
+from hotlstore.render import phrases
+from hotlstore.render.documents import Comparison, Digested
+from hotlstore.render.terminal import columns, counted
+
+_CASES_NAMED = 5
+_REPORT_ROWS = 8
+_REPORT_DETAILS = 2
+_REPORT_LINES = 2
+_REPORT_LABELS = ("Why", "Changed", "Broke", "Coverage", "Unpaired")
+
+
+def comparison_text(comparison: Comparison, store: str = "STORE") -> str:
+    verdicts = phrases.by_urgency(comparison.verdicts)
+    lines = [*_heading(comparison), *_table(verdicts)]
+    for verdict in verdicts:
+        if verdict.baseline_run_id is None and not verdict.fails_gate and len(verdicts) > 1:
+            continue
+        if phrases.needs_details(verdict) or verdict.baseline_profile_id or len(verdicts) == 1:
+            details = phrases.details(verdict, store, _CASES_NAMED)
+            lines += ["", _title(verdict), *columns(([title, "".join(words)] for title, words in details), "  ")]
+    if any(verdict.verdict == "regressed" or verdict.outage for verdict in verdicts if not verdict.baseline_profile_id):
+        lines += ["", "If this is intended, accept it: hotl-store baseline STORE RUN_ID --reason TEXT"]
+    return "\n".join(lines)
+
+
+def report_text(report: Digested) -> str:
+    """One screen: the most urgent of everything."""
+    verdicts = phrases.by_urgency(report.comparison.verdicts)
+    lines = _heading(report.comparison)
+    lines[0] += f". {phrases.scope(report)}"
+    lines += _table(verdicts[:_REPORT_ROWS])
+    if len(verdicts) > _REPORT_ROWS:
+        lines.append(f"and {counted(len(verdicts) - _REPORT_ROWS, 'more verdict')}: `hotl-store compare` lists all")
+    for verdict in [verdict for verdict in verdicts if verdict.fails_gate][:_REPORT_DETAILS]:
+        details = [
+            [title, "".join(words)] for title, words in phrases.details(verdict, "STORE", 3) if title in _REPORT_LABELS
+        ]
+        lines += ["", _title(verdict), *columns(details, "  ")]
+    lines.append("")
+    for title, found in phrases.sections(report, _REPORT_LINES):
+        lines += [title, *(f"  {''.join(words)}" for words in found)]
+    head = report.comparison.head
+    return "\n".join([*lines, f"Head: {head.sha256} (record {head.number})"])
+
+
+def _heading(comparison: Comparison) -> list[str]:
+    return [phrases.headline(comparison), *(f"  {''.join(words)}" for words in phrases.problems(comparison))]
+
+
+def _title(verdict: Verdict) -> str:
+    return f"{''.join(phrases.series_name(verdict))}: {phrases.label(verdict)}"
+
+
+def _table(verdicts: list[Verdict]) -> list[str]:
+    rows = [
+        [
+            phrases.label(verdict).upper() if verdict.fails_gate else phrases.label(verdict),
+            "".join(phrases.series_name(verdict)),
+            phrases.score(verdict.score, verdict.is_share),
+            phrases.change(verdict),
+            phrases.coverage(verdict),
+            phrases.name(verdict.since_run_id or "") if not verdict.baseline_profile_id else "",
+        ]
+        for verdict in verdicts
+    ]
+    heading = [
+        "VERDICT",
+        "SUITE / PROFILE / SCORER",
+        "SCORE",
+        "CHANGE [95%]",
+        "SCORED",
+        "SINCE" * any(row[-1] for row in rows),
+    ]
+    return ["", *columns([heading, *rows])] if rows else []

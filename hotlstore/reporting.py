@@ -1,0 +1,269 @@
+"""`compare` and `report`: from a store to verdicts, in each format."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import msgspec
+
+from hotlstore.analysis import lineup, patterns
+from hotlstore.analysis.judgement import Gate, Verdict
+from hotlstore.analysis.lineup import Selection
+from hotlstore.analysis.overview import run_overview
+from hotlstore.analysis.series import Series
+from hotlstore.errors import InputError
+from hotlstore.history.baselines import accept_baseline
+from hotlstore.history.runs import as_store, find_run, list_runs
+from hotlstore.judging import Evidence
+from hotlstore.progress import Progress
+from hotlstore.records.fields import pretty
+from hotlstore.render.documents import Comparison, Digested, Rendered
+from hotlstore.store import Location, Store
+
+__all__ = [
+    "Comparison",
+    "Rendered",
+    "Verdict",
+    "accept_baseline",
+    "compare",
+    "render_comparison",
+    "render_report",
+    "report",
+]
+
+Format = Literal["text", "json", "markdown", "html"]
+Names = str | Iterable[str]
+
+_RECENT_RUNS = 5
+_CAMPAIGN_ORIGINS = ("campaign", "entries")
+
+
+def compare(
+    store: Store | Location,
+    *,
+    baseline: str | None = None,
+    candidate: str | None = None,
+    baseline_profile: str | None = None,
+    candidate_profile: str | None = None,
+    suites: Names = (),
+    profiles: Names = (),
+    scorers: Names = (),
+    margin: float | None = None,
+    strict: bool = False,
+    must_pass: Names = (),
+    progress: Progress | None = None,
+) -> Comparison:
+    """Judge the latest evidence of each suite, profile and scorer against its history. `passed` is the gate.
+
+    With `candidate` alone, history ends at that run. With `baseline`, only two runs are compared; the candidate
+    is by default the newest. With both profiles, they are compared, in the runs given or else in their latest.
+    """
+    options = _selection(suites, profiles, scorers), Gate(margin, strict, _names(must_pass))
+    return _compared(as_store(store), (baseline, candidate), (baseline_profile, candidate_profile), *options, progress)[
+        0
+    ]
+
+
+def render_comparison(
+    store: Store | Location,
+    output_format: Format = "text",
+    *,
+    baseline: str | None = None,
+    candidate: str | None = None,
+    baseline_profile: str | None = None,
+    candidate_profile: str | None = None,
+    suites: Names = (),
+    profiles: Names = (),
+    scorers: Names = (),
+    margin: float | None = None,
+    strict: bool = False,
+    must_pass: Names = (),
+    with_evidence: bool = False,
+    progress: Progress | None = None,
+) -> Rendered:
+    """`compare`, with its text in one format. `with_evidence` puts inputs and outputs into the HTML page."""
+    _check_format(output_format, with_evidence)
+    options = _selection(suites, profiles, scorers), Gate(margin, strict, _names(must_pass))
+    opened = as_store(store)
+    comparison, evidence = _compared(
+        opened, (baseline, candidate), (baseline_profile, candidate_profile), *options, progress
+    )
+    if output_format == "json":
+        text = pretty(comparison).decode()
+    elif output_format == "html":
+        text = _page(evidence, comparison, None, options[1], with_evidence)
+    elif output_format == "markdown":
+        from hotlstore.render.verdicts_markdown import comparison_markdown
+
+        text = comparison_markdown(comparison) + "\n"
+    else:
+        from hotlstore.render.verdicts_text import comparison_text
+
+        text = comparison_text(comparison, opened.location if isinstance(store, Store) else str(store)) + "\n"
+    return Rendered(text, comparison)
+
+
+def report(
+    store: Store | Location,
+    *,
+    last: int | None = None,
+    since: str | None = None,
+    margin: float | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """The JSON report: HOTL's v1 history report, with the verdicts and all else that `report` shows."""
+    document: dict[str, Any] = msgspec.json.decode(
+        render_report(store, "json", last=last, since=since, margin=margin, progress=progress).text
+    )
+    return document
+
+
+def render_report(
+    store: Store | Location,
+    output_format: Format = "text",
+    *,
+    last: int | None = None,
+    since: str | None = None,
+    margin: float | None = None,
+    with_evidence: bool = False,
+    progress: Progress | None = None,
+) -> Rendered:
+    """The report in one format. With `last` or `since`, only those runs are reported on, and judged."""
+    _check_format(output_format, with_evidence)
+    if since is not None:
+        from hotlstore.history.row_checks import utc_time
+
+        since = utc_time(since, "--since")
+    opened, gate = as_store(store), Gate(margin)
+    evidence = Evidence(opened, list_runs(opened, last=last, since=since), Selection(), progress)
+    verdicts = evidence.history_verdicts(gate)
+    if output_format == "json":
+        return _json_report(evidence, verdicts, gate)
+    digested = _digested(evidence, verdicts)
+    if output_format == "html":
+        text = _page(evidence, digested.comparison, digested, gate, with_evidence)
+    elif output_format == "markdown":
+        from hotlstore.render.verdicts_markdown import report_markdown
+
+        text = report_markdown(digested) + "\n"
+    else:
+        from hotlstore.render.verdicts_text import report_text
+
+        text = report_text(digested) + "\n"
+    return Rendered(text, digested.comparison)
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _selection(*chosen: Names) -> Selection:
+    return Selection(*map(_names, chosen))
+
+
+def _check_format(output_format: str, with_evidence: bool) -> None:
+    if output_format not in ("text", "json", "markdown", "html"):
+        raise InputError(f"there is no format {output_format!r}: use text, json, markdown or html")
+    if with_evidence and output_format != "html":
+        raise InputError("only the HTML page can hold evidence: add --format html")
+
+
+def _compared(
+    store: Store,
+    run_ids: tuple[str | None, str | None],
+    profiles: tuple[str | None, str | None],
+    selection: Selection,
+    gate: Gate,
+    progress: Progress | None,
+) -> tuple[Comparison, Evidence]:
+    old_profile, new_profile = profiles
+    if (old_profile is None) != (new_profile is None):
+        raise InputError("to compare profiles, give both --baseline-profile and --candidate-profile")
+    runs = list_runs(store)
+    baseline, candidate = (None if run_id is None else find_run(store, run_id) for run_id in run_ids)
+    if baseline is None and old_profile is None:
+        evidence = Evidence(store, runs[: runs.index(candidate) + 1] if candidate else runs, selection, progress)
+        verdicts = evidence.history_verdicts(gate)
+        return _comparison(evidence, verdicts, gate, evidence.empty_newest_run()), evidence
+
+    evidence = Evidence(store, runs, selection, progress)
+    if old_profile is None:
+        candidate = candidate or runs[-1]
+    elif candidate and not baseline:
+        baseline = candidate
+    if baseline is candidate and old_profile == new_profile:
+        raise InputError("the baseline and the candidate are the same: name another run or profile")
+    old, new = (evidence.digest(run.ref.name) if run else None for run in (baseline, candidate))
+    if (baseline and not old) or (candidate and not new):
+        return _comparison(evidence, [], gate), evidence  # It is damaged, and `damage` says how.
+    if old_profile is not None and new_profile is not None:
+        pairs = evidence.latest_pairs(old_profile, new_profile, old, new)
+    else:
+        assert old and new
+        pairs = lineup.run_pairs(old, new)
+    return _comparison(evidence, evidence.pair_verdicts(pairs, gate), gate), evidence
+
+
+def _comparison(evidence: Evidence, verdicts: list[Verdict], gate: Gate, empty_run: str | None = None) -> Comparison:
+    problems = []
+    if empty_run is not None:
+        problems.append("The newest run has no results at all. Run it again, or accept it with `hotl-store baseline`.")
+    elif gate.strict and not verdicts:
+        problems.append("There is nothing to judge, and a strict gate needs proof.")
+    passed = not (problems or evidence.damage or any(verdict.fails_gate for verdict in verdicts))
+    return Comparison(
+        passed=passed, verdicts=verdicts, problems=problems, damage=evidence.damage, head=evidence.store.head
+    )
+
+
+def _digested(evidence: Evidence, verdicts: list[Verdict]) -> Digested:
+    runs, all_series = evidence.runs, evidence.series.values()
+    recent = evidence.tables(runs[-_RECENT_RUNS:])
+    campaign = None
+    for table in evidence.tables([run for run in runs if run.ref.meta["origin"] in _CAMPAIGN_ORIGINS][-1:]):
+        if table.info.campaign_run_id and table.distinct("entry_id") - {None}:
+            from hotlstore.analysis.profile_comparison import profile_comparison
+
+            campaign = profile_comparison(table.info.campaign_run_id, table.rows())
+    return Digested(
+        comparison=_comparison(evidence, verdicts, Gate(), evidence.empty_newest_run()),
+        run_count=len(runs),
+        store_run_count=len(evidence.store.bindings("run")),
+        first_ran_at=runs[0].ref.meta["recorded_at"] if runs else None,
+        recent_runs=[run_overview(table) for table in reversed(recent)],
+        campaign=campaign,
+        **_patterns(all_series),
+    )
+
+
+def _patterns(all_series: Iterable[Series]) -> dict[str, Any]:
+    return {
+        "drift": patterns.drift_events(all_series),
+        "standing_failures": [case for series in all_series for case in patterns.standing_failures(series)],
+        "flaky_cases": [case for series in all_series for case in patterns.flaky_cases(series)],
+        "trends": patterns.trends(all_series),
+    }
+
+
+def _json_report(evidence: Evidence, verdicts: list[Verdict], gate: Gate) -> Rendered:
+    from hotlstore.analysis.history_report import history_report
+
+    document = history_report(evidence.tables(evidence.runs))
+    comparison = _comparison(evidence, verdicts, gate, evidence.empty_newest_run())
+    leading = {"verdicts": verdicts, "passed": comparison.passed, "problems": comparison.problems}
+    document |= {"head": comparison.head, "damage": comparison.damage, **_patterns(evidence.series.values())}
+    document["profile_verdicts"] = evidence.profile_verdicts(gate)
+    # The verdicts lead. The rest has sorted keys, as HOTL writes them.
+    return Rendered((pretty(leading).removesuffix(b"\n}\n") + b"," + pretty(document)[1:]).decode(), comparison)
+
+
+def _page(
+    evidence: Evidence, comparison: Comparison, digested: Digested | None, gate: Gate, with_evidence: bool
+) -> str:
+    from hotlstore.history.excerpts import case_excerpts
+    from hotlstore.render.case_grid import cases_worth_evidence
+    from hotlstore.render.page import page
+
+    wanted = cases_worth_evidence(comparison.verdicts, evidence.series) if with_evidence else []
+    excerpts = case_excerpts(evidence.store, wanted)
+    rivals = evidence.profile_verdicts(gate) if digested else []
+    return page(comparison, evidence.series, digested, rivals, excerpts)
