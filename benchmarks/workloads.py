@@ -23,7 +23,7 @@ def night(number):
 class Workload:
     """One campaign. With the defaults a run is the reference run: 1,000 results, 5,001 files, 5.4 MB."""
 
-    def __init__(self, folder, *, profiles=4, cases=250, repetitions=1, words=ENGLISH, answer_words=290):
+    def __init__(self, folder, *, profiles=4, cases=250, repetitions=1, words=ENGLISH, answer_words=235):
         seeded = random.Random(1)
         self.words, self.answer_words = words, answer_words
         prompts = {f"case-{n:05d}": " ".join(seeded.choices(words, k=40)) for n in range(cases)}

@@ -14,7 +14,7 @@ _OWN_FOLDERS = ("results", "evidence")
 
 
 class RunFolder:
-    """`files` maps each folder, as a prefix such as `evidence/`, to the names in it, like files side by side."""
+    """`files` maps each folder, as a prefix such as `evidence/`, to the names in it."""
 
     def __init__(self, path: str, capture: Capture, *, shared: bool) -> None:
         """A `shared` folder also holds the campaign, so only the run's own subfolders are taken."""
@@ -51,9 +51,8 @@ class RunFolder:
             "".join([*names, *folders]).encode()
         except UnicodeEncodeError:
             raise InputError(f"a name in {self.path}/{prefix} is not UTF-8: rename it") from None
-        names.sort()
-        names.sort(key=lambda name: name[-6:] if name.endswith(_RAW_OUTPUT + _PROMPTS) else "")
-        self.files[prefix] = names
+        # One call's files repeat its answer, so they compress best side by side.
+        self.files[prefix] = sorted(names)
         for name in sorted(folders):
             if prefix + name in _OWN_FOLDERS or not self._is_foreign(prefix + name):
                 self._scan(f"{prefix}{name}/")

@@ -11,7 +11,7 @@ from hotlstore.store import Binding, Finding, Head, Listing, Location, Store, Tr
 RUN = "run"
 TABLE_FILE = "table.json"
 ENTRIES_ORIGIN = "entries"
-_MAX_SUITES_IN_LOG = 8
+_MAX_NAMES_IN_LOG = 16
 
 
 class History(msgspec.Struct):
@@ -36,9 +36,10 @@ def seal_run(transaction: Transaction, listing: Listing, table: RunTable) -> Ver
 def run_meta(table: RunTable, table_id: str) -> dict[str, str]:
     """What the log says of a run, so that runs can be ordered and chosen without reading their tables."""
     meta = {"table": table_id, "origin": table.info.origin, "recorded_at": table.info.recorded_at}
-    suites = "\n".join(sorted(table.distinct("suite")))
-    if suites.count("\n") < _MAX_SUITES_IN_LOG and len(suites) < 1000:
-        meta["suites"] = suites
+    for key, column in (("suites", "suite"), ("profiles", "profile_id")):
+        names = "\n".join(sorted(table.distinct(column)))
+        if names.count("\n") < _MAX_NAMES_IN_LOG and len(names) < 1000:
+            meta[key] = names
     return meta
 
 
