@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from hotlstore.errors import InputError
-from hotlstore.records.table import COLUMNS, Row, RunInfo, RunTable
+from hotlstore.records.table import COLUMNS, Outcome, Row, RunInfo, RunTable
 from hotlstore.redaction import Redactor
 
 MAX_NAME_LENGTH = 1000
@@ -30,9 +30,11 @@ def utc_time(when: str | date, what: str) -> str:
     return moment.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
 
 
-def outcome_of(score: float | None) -> Any:
-    """Where the source names no outcome, zero is a failure and a score above it is a pass."""
-    return "unscored" if score is None else "pass" if score > 0 else "fail"
+def outcome_of(score: float | None, higher_is_better: bool = True) -> Outcome:
+    """Where the source names no outcome, only full credit passes. Verdicts rest on the score itself."""
+    if score is None:
+        return "unscored"
+    return "pass" if (score >= 1 if higher_is_better else score <= 0) else "fail"
 
 
 def as_rows(
@@ -57,9 +59,7 @@ def checked_table(table: RunTable, redactor: Redactor) -> RunTable:
         info = msgspec.convert(msgspec.to_builtins(table.info), RunInfo)
     except (ValueError, TypeError) as error:
         raise InputError(f"cannot describe the run so: {error}") from None
-    if not info.run_id.strip() or not info.run_id.isprintable() or len(info.run_id) > 255:
-        raise InputError("a run ID must be 1 to 255 printable characters")
-    check_names([info.run_id], "run ID", redactor)
+    check_run_id(info.run_id, redactor)
     described = [info.origin, *info.scorers, *info.facts, *info.facts.values(), info.stop_reason or ""]
     described += [name for m in info.reported for name in (m.suite, m.profile_id, m.scorer, m.metric)]
     check_names(described, "name", redactor)
@@ -74,6 +74,12 @@ def checked_table(table: RunTable, redactor: Redactor) -> RunTable:
             )
     _refuse_repeated_rows(table)
     return table
+
+
+def check_run_id(run_id: str, redactor: Redactor) -> None:
+    if not run_id.strip() or not run_id.isprintable() or len(run_id) > 255:
+        raise InputError("a run ID must be 1 to 255 printable characters")
+    check_names([run_id], "run ID", redactor)
 
 
 def check_names(names: Collection[str], what: str, redactor: Redactor) -> None:

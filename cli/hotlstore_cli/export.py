@@ -1,0 +1,77 @@
+"""The `export` command."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from hotlstore.errors import DamageError
+from hotlstore_cli.common import optional_store_argument, progress_bar
+
+_FORMATS = ("jsonl", "csv", "parquet")
+
+
+@contextmanager
+def _opened(output: Path | None) -> Iterator[IO[bytes]]:
+    """A file appears whole or not at all, and an earlier one stays until then."""
+    if output is None or (output.exists() and not output.is_file()):
+        with open(output or sys.stdout.fileno(), "wb", closefd=output is not None) as stream:
+            yield stream
+        return
+    output = output.resolve()
+    partial = output.with_name(f".{output.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(output)
+    except DamageError:
+        partial.replace(output)  # It holds every run that is sound.
+        raise
+    except OSError as error:
+        error.filename = output
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@click.command()
+@optional_store_argument
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(_FORMATS, case_sensitive=False),
+    help="Default: by the suffix of --output, else jsonl.",
+)
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
+@click.option("--run", "run_ids", multiple=True, metavar="RUN_ID", help="Only this run. May be repeated.")
+@click.option("--suite", help="Only this suite.")
+@click.option("--since", metavar="TIME", help="Only runs from this date or time on.")
+@click.option("--last", type=click.IntRange(min=1), metavar="N", help="Only the newest N runs.")
+def export(store: str, output_format: str | None, output: Path | None, since: str | None, **filters: Any) -> None:
+    """Write every result as JSON Lines, CSV or Parquet.
+
+    There is one row for each run, case, profile, repetition and scorer. Its `source_id` is the object that it came
+    from, which `cat` prints.
+
+    \b
+    Example:
+      hotl-store export history --output results.parquet
+    """
+    from hotlstore.history.export import export_batches
+    from hotlstore.history.row_checks import utc_time
+    from hotlstore.render.export import WRITERS
+
+    suffix = output.suffix.lower()[1:] if output else ""
+    output_format = output_format or (suffix if suffix in _FORMATS else "jsonl")
+    to_terminal = output is None and sys.stdout.isatty()
+    if output_format == "parquet" and to_terminal:
+        raise click.UsageError("Parquet is not text: give --output FILE")
+    with progress_bar("Exporting") as progress:
+        since = since and utc_time(since, "--since")
+        batches = export_batches(store, since=since, progress=None if to_terminal else progress, **filters)
+        with _opened(output) as file:
+            WRITERS[output_format](batches, file)

@@ -1,0 +1,112 @@
+"""What an importer is given and what it returns. See docs/writing-an-importer.md."""
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from typing import Any, Literal, Protocol
+
+import msgspec
+
+from hotlstore.importers.source import Source
+from hotlstore.records.table import ReportedMetric, Row, Scorer, Status
+
+DEFAULT_PROFILE = "default"
+_MAX_RAW_SCORE = 32
+
+Evidence = Callable[[str], dict[str, Any]]
+"""From a row's locator to labelled values, such as its input and output."""
+
+DateOrder = Literal["dmy", "mdy"]
+
+
+class Options(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What the user adds to a file. It is stored with the run, so that the table can be derived again."""
+
+    suites: dict[str, str] = {}
+    """From the file's name for a suite to the new one. The key "" stands for any."""
+    profiles: dict[str, str] = {}
+    recorded_at: str | None = None
+    columns: dict[str, list[str]] = {}
+    """From a field to the columns that hold it."""
+    lower_is_better: list[str] = []
+    date_order: DateOrder | None = None
+    decimal_mark: str | None = None
+
+
+class Reading(msgspec.Struct, kw_only=True):
+    """One run, as its file tells it."""
+
+    rows: Iterable[Row] | dict[str, list[Any]]
+    """Rows, or else whole columns, in which a single value stands for all rows."""
+    run_id: str | None = None
+    """An ID that the tool gave to this run and will give to no other."""
+    name: str | None = None
+    """A name that somebody chose for the run, and may choose again."""
+    mark: str | None = None
+    """A value that all forms of this one run share, where only some of them hold `run_id`."""
+    recorded_at: str | None = None
+    status: Status = "completed"
+    scorers: dict[str, Scorer] = {}
+    reported: list[ReportedMetric] = []
+    facts: dict[str, str] = {}
+    notes: list[str] = []
+    """For the user. They are not stored."""
+    columns: dict[str, list[str]] = {}
+    """Which of the file's columns gave each field."""
+
+
+class Parts(msgspec.Struct):
+    """A file that holds several runs, cut into one source for each, oldest first."""
+
+    sources: list[Source]
+    options: Options
+
+
+class Importer(Protocol):
+    """A module, or any other object, with these members. Sources are redacted before an importer sees them."""
+
+    NAME: str
+    DERIVATION: int
+    """Raise it whenever the same file would give another table."""
+
+    def detect(self, source: Source) -> bool: ...
+
+    def read(self, source: Source, options: Options) -> Reading | Parts: ...
+
+    def evidence(self, source: Source, options: Options) -> Evidence: ...
+
+
+# Not msgspec, which refuses the lone surrogates that cut-off model output holds.
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def digest(*values: Any) -> str:
+    """A SHA-256 of JSON values that ignores the order of keys."""
+    return sha256(_encode(values).encode()).hexdigest()
+
+
+def short_digest(*values: Any) -> str:
+    return digest(*values)[:16]
+
+
+def finite(value: Any) -> float | None:
+    """The value as a number, if it is one that can be averaged."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def raw_score(value: Any) -> str | None:
+    """How the source spells a score that is no plain number, unless that is free text."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and not math.isfinite(value):
+        return _encode(value)
+    return value if isinstance(value, str) and 0 < len(value) <= _MAX_RAW_SCORE and value.isprintable() else None
+
+
+def milliseconds(seconds: float | None) -> float | None:
+    return None if seconds is None or seconds < 0 else round(seconds * 1000, 6)

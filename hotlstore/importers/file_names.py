@@ -1,0 +1,42 @@
+"""What a file's name says, for files that say little themselves."""
+
+import re
+from datetime import datetime
+
+_MOMENT = re.compile(
+    r"(?<![0-9])(20[0-9]{2})([-_.]?)([01][0-9])\2([0-3][0-9])"
+    r"(?:[T_ -]?([0-2][0-9])[-_.:]?([0-5][0-9])(?:[-_.:]?([0-5][0-9]))?Z?)?(?![0-9])"
+)
+_COUNTER = re.compile(
+    r"(?<![a-z])(night|day|run|build|week)[-_ ]?[0-9]+(?![0-9a-z])|(?<![0-9a-z])[0-9]{6,}(?![0-9a-z])| \([0-9]+\)$",
+    re.IGNORECASE,
+)
+_GENERIC = re.compile(
+    r"((eval|test)[-_ ]?)?(results?|scores?|output|report|evals?|nightly)?[-_ ]?[0-9]*", re.IGNORECASE
+)
+
+
+def stem(name: str) -> str:
+    return name.rpartition(".")[0] or name
+
+
+def time_in_name(name: str) -> str | None:
+    for found in _MOMENT.finditer(name):
+        year, month, day, hour, minute, second = (int(part or 0) for part in found.group(1, 3, 4, 5, 6, 7))
+        try:
+            return datetime(year, month, day, hour, minute, second).isoformat() + "Z"
+        except ValueError:
+            continue
+    return None
+
+
+def suite_in_name(name: str) -> str:
+    """The part of the name that stays from night to night."""
+    rest = _COUNTER.sub("", _MOMENT.sub("", stem(name)))
+    rest = re.sub(r"([-_. ])[-_. ]+", r"\1", rest).strip("-_. ")
+    return "default" if _GENERIC.fullmatch(rest) else rest
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts `night2` before `night10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

@@ -1,0 +1,91 @@
+"""Finds the files to import, and reads them within the limits, redacted."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from hotlstore.errors import InputError
+from hotlstore.history.registry import is_registry
+from hotlstore.importers import lm_eval
+from hotlstore.importers.file_names import natural_order
+from hotlstore.importers.inspect_log import ZIP_MARK, open_zip
+from hotlstore.redaction import Redacted, Redactor
+from hotlstore.store.record import IDENTITY_FILE
+
+MAX_FILE_BYTES = 1 << 30
+_SUFFIXES = (".eval", ".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv")
+_STARTS = (ZIP_MARK, b"{", b"<?xml", b"<testsuite")
+_OTHER_KINDS = {
+    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9"): "the file is compressed: unpack it first",
+    (b"PAR1",): "Parquet is not read: save the rows as CSV or JSON Lines",
+    (b"\xd0\xcf\x11\xe0",): "this is a spreadsheet: save it as `CSV UTF-8`",
+}
+
+
+class Found(NamedTuple):
+    path: Path
+    kind: Literal["named", "likely", "unlikely", "registry"]
+    """A file in a folder is likely to hold results if its suffix says so."""
+
+
+def find_files(paths: Iterable[Path]) -> list[Found]:
+    found: dict[Path, Found] = {}
+    for path in paths:
+        for item in _walk(path) if path.is_dir() else [Found(path, "named")]:
+            main = lm_eval.main_file(item.path)
+            found.setdefault(Path(os.path.abspath(main)), Found(main, item.kind))
+    return list(found.values())
+
+
+def _walk(folder: Path) -> Iterator[Found]:
+    if is_registry(folder):
+        yield Found(folder, "registry")
+        return
+    if (folder / IDENTITY_FILE).is_file() and (folder / "log").is_dir():
+        return
+    try:
+        paths = sorted(folder.iterdir(), key=lambda path: natural_order(path.name))
+    except OSError:
+        yield Found(folder, "named")  # Reading it will fail too, and name the cause.
+        return
+    for path in paths:
+        if path.name.startswith((".", "~$")) or path.name in ("node_modules", "__pycache__"):
+            continue
+        if path.is_dir():
+            yield from () if path.is_symlink() else _walk(path)
+        elif path.suffix.lower() in _SUFFIXES and (path.is_file() or not path.exists()):
+            yield Found(path, "likely")
+        elif path.is_file() and _starts_like_results(path):
+            yield Found(path, "unlikely")
+
+
+def _starts_like_results(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(16).startswith(_STARTS)
+    except OSError:
+        return False
+
+
+def read_files(path: Path, redactor: Redactor) -> dict[str, bytes]:
+    """The file, and then its companions, by the names under which they can be stored."""
+    files, room = {}, MAX_FILE_BYTES
+    for each in (path, *lm_eval.companions(path)):
+        with each.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            data = b"" if size > room else file.read() if size else file.read(room + 1)  # A pipe has no size.
+        room -= max(size, len(data))
+        if room < 0:
+            raise InputError(f"there is more than {MAX_FILE_BYTES >> 30} GiB to read: split the run")
+        files[redactor.redact_text(os.fsencode(each.name).decode(errors="replace"))] = data
+    return files
+
+
+def redacted(data: bytes, redactor: Redactor) -> Redacted:
+    for marks, cause in _OTHER_KINDS.items():
+        if data.startswith(marks):
+            raise InputError(cause)
+    if data.startswith(ZIP_MARK) and any(entry.filename == "xl/workbook.xml" for entry in open_zip(data)):
+        raise InputError("this is a spreadsheet: save it as `CSV UTF-8`")
+    return redactor.redact(data)

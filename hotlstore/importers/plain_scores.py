@@ -1,0 +1,92 @@
+"""Works out each row's outcome and score from a plain file's score, outcome, status and error columns."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from hotlstore.history.row_checks import outcome_of
+from hotlstore.importers import spellings
+from hotlstore.importers.base import raw_score
+from hotlstore.importers.cells import Cells
+from hotlstore.importers.column_names import normal
+from hotlstore.records.table import Outcome
+
+# As a status these say that the call ended, and nothing of the answer.
+_FINISHED = {"ok", "success", "succeeded", "completed", "complete", "done", "finished", "200"}
+_NO_ERROR = {*spellings.BLANKS, "false", "0", "no", "{}", "[]"}
+_PARTIAL = {"p", "partial"}
+_SCORE_OF = {"pass": 1.0, "fail": 0.0}
+
+Score = tuple[float | None, Outcome | None, str | None]
+"""A score cell's number, the outcome if it is a word for one, and that word."""
+
+
+def scorer_columns(cells: Cells, mark: str | None) -> Iterator[dict[str, list[Any]]]:
+    """For each scorer, its `scorer`, `outcome`, `score` and `raw_score` columns."""
+    scores = cells.fields.get("score", [])
+    stated = cells.field("outcome", _outcome)
+    status = cells.field("status", _status if scores or stated else _only_status) or [None]
+    errors = cells.field("error", lambda text: spellings.folded(text) not in _NO_ERROR) or [False]
+
+    def columns(name: str, values: list[Score], outcomes: list[Outcome | None]) -> dict[str, list[Any]]:
+        judged = list(map(cache(_judged), *map(cells.full, (values, outcomes, status, errors))))  # type: ignore[arg-type]
+        outcome, score, raw = ([item[part] for item in judged] for part in range(3))
+        return {"scorer": [name], "outcome": outcome, "score": score, "raw_score": raw}
+
+    for index in scores:
+        name = normal(cells.sheet.header[index]).removeprefix("scores_").removeprefix("metrics_")
+        # One verdict on the row cannot speak for each of several scores.
+        yield columns(
+            name or "score",
+            cells.converted(index, lambda text: _score(text, mark)),
+            stated if stated and len(scores) == 1 else [None],
+        )
+    if not scores or (stated and len(scores) > 1):
+        yield columns("outcome" if scores else "score", [(None, None, None)], stated or [None])
+
+
+def _judged(
+    cell: Score, stated: Outcome | None, status: Outcome | None, error: bool
+) -> tuple[Outcome, float | None, str | None]:
+    score, word, raw = cell
+    if status in ("error", "not_run") or (status == "fail" and error and not stated):
+        return "not_run" if status == "not_run" else "error", None, raw
+    outcome = stated or status
+    if outcome is None:
+        # Harnesses write 0 for a call that broke.
+        outcome = "error" if error and not score else word or outcome_of(score)
+    if outcome not in _SCORE_OF:
+        return outcome, None, raw
+    return outcome, _SCORE_OF[outcome] if score is None else score, raw
+
+
+def _score(text: str, mark: str | None) -> Score:
+    try:
+        return spellings.number(text, mark), None, None
+    except ValueError:
+        if spellings.folded(text) in _PARTIAL:
+            return 0.5, None, text.strip()
+        if (word := spellings.outcome_word(text)) is None:
+            raise
+        return _SCORE_OF.get(word), word, raw_score(spellings.folded(text))
+
+
+def _outcome(text: str) -> Outcome | None:
+    if spellings.folded(text) in spellings.BLANKS:
+        return None
+    if outcome := spellings.outcome_word(text):
+        return outcome
+    raise ValueError(
+        "is not pass, fail, error, unscored or skipped. If this column holds something else, "
+        "say so with --map, as in --map score=COLUMN or --map output=COLUMN"
+    )
+
+
+def _status(text: str) -> Outcome | None:
+    return None if spellings.folded(text) in _FINISHED else _outcome(text)
+
+
+def _only_status(text: str) -> Outcome | None:
+    if spellings.folded(text) in _FINISHED and not spellings.outcome_word(text):
+        raise ValueError("does not say whether the case passed: give --map score=COLUMN")
+    return _outcome(text)

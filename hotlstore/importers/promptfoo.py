@@ -1,0 +1,255 @@
+"""promptfoo's `--output`, as `.json` of any version and as `.jsonl`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from hotlstore.history.row_checks import outcome_of, utc_time
+from hotlstore.importers.base import DEFAULT_PROFILE, Evidence, Options, Reading, digest, finite, short_digest
+from hotlstore.importers.file_names import suite_in_name
+from hotlstore.importers.source import Source, json_lines
+from hotlstore.records.table import Outcome, ReportedMetric, Row
+
+NAME = "promptfoo"
+DERIVATION = 1
+
+_ERROR = 2
+_MAX_LABEL = 80
+_TOTALS = {"successes": "pass", "failures": "fail", "errors": "error"}
+_COLUMN_TOTALS = {"testPassCount": "pass", "testFailCount": "fail", "testErrorCount": "error"}
+
+
+class Response(Struct, rename="camel"):
+    output: Any = None
+    error: Any = None
+    cached: bool | None = None
+    cost: float | None = None
+    token_usage: dict[str, Any] | None = None
+
+
+class Result(Struct, rename="camel"):
+    success: bool
+    id: str | None = None
+    score: float | None = None
+    error: Any = None
+    failure_reason: int | None = None
+    grading_result: dict[str, Any] | None = None
+    named_scores: dict[str, float | None] | None = None
+    latency_ms: float | None = None
+    prompt: dict[str, Any] = {}
+    prompt_idx: int | None = None
+    test_idx: int = 0
+    provider: dict[str, Any] | None = None
+    response: Response | None = None
+    test_case: dict[str, Any] = {}
+    vars: dict[str, Any] | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        # `error` is also set on an ordinary failed assertion.
+        old_error = (self.response and self.response.error) or (self.error and not self.grading_result)
+        if self.failure_reason == _ERROR or (not self.failure_reason and not self.success and old_error):
+            return "error"
+        return "pass" if self.success else "fail"
+
+    @property
+    def provider_name(self) -> str:
+        return str((self.provider or {}).get("label") or (self.provider or {}).get("id") or DEFAULT_PROFILE)
+
+    @property
+    def label(self) -> str:
+        return str(self.prompt.get("label") or self.prompt.get("display") or "")
+
+    @property
+    def column(self) -> tuple[str, int | str]:
+        return self.provider_name, self.label if self.prompt_idx is None else self.prompt_idx
+
+    @property
+    def inputs(self) -> Any:
+        return self.vars or self.test_case.get("vars") or {}
+
+
+class Summary(Struct):
+    results: list[Result] = []
+    stats: dict[str, Any] = {}
+    timestamp: str | None = None
+    prompts: list[dict[str, Any]] = []
+
+
+class Output(Struct, rename="camel"):
+    results: Summary = field(default_factory=Summary)
+    eval_id: str | None = None
+    config: dict[str, Any] | None = None
+    metadata: dict[str, Any] | None = None
+
+
+def detect(source: Source) -> bool:
+    if {"testIdx", "promptIdx", "success"} <= source.keys:
+        return True
+    if "results" not in source.keys or source.is_json_lines:
+        return False
+    return b'"successes"' in source.data and b'"stats"' in source.data
+
+
+def read(source: Source, options: Options) -> Reading:
+    output = _load(source)
+    summary, config, metadata = output.results, output.config or {}, output.metadata or {}
+    results = summary.results
+    suite = " ".join(str(config.get("description") or "").split())[:200] or suite_in_name(source.name)
+    profiles, case_ids = _profiles(results), _case_ids(results)
+    settings = _provider_settings(config.get("providers"))
+    named: dict[str, dict[str, None]] = defaultdict(dict)
+    for case_id, result in zip(case_ids, results, strict=True):
+        named[case_id].update(dict.fromkeys(result.named_scores or ()))
+    rows: list[Row] = []
+    seen: Counter[tuple[str, str]] = Counter()
+    # `testIdx` advances with each repeat, so it gives their order.
+    for index, result in sorted(enumerate(results), key=lambda item: item[1].test_idx):
+        profile, case_id = profiles[result.column], case_ids[index]
+        seen[profile, case_id] += 1
+        row = Row(
+            suite=suite,
+            profile_id=profile,
+            case_id=case_id,
+            repetition=seen[profile, case_id],
+            outcome=result.outcome,
+            score=_score(result),
+            prompt_sha256=digest(result.prompt.get("raw")),
+            grader_sha256=digest(*map(result.test_case.get, ("assert", "threshold", "options"))),
+            host="promptfoo",
+            host_version=metadata.get("promptfooVersion"),
+            toolchain=metadata.get("nodeVersion"),
+            os=metadata.get("platform"),
+            arch=metadata.get("arch"),
+            requested_model=(result.provider or {}).get("id"),
+            settings=settings.get(result.provider_name),
+            locator=str(index),
+            **_telemetry(result),
+        )
+        rows += [row, *(_named_row(row, result, name) for name in named[case_id])]
+    row_ids = sorted(result.id for result in results if result.id)
+    return Reading(
+        rows=rows,
+        run_id=output.eval_id,
+        mark=digest(row_ids) if row_ids else None,
+        recorded_at=summary.timestamp and utc_time(summary.timestamp, "`results.timestamp`"),
+        reported=list(_reported(summary, suite, profiles)),
+    )
+
+
+def evidence(source: Source, options: Options) -> Evidence:
+    results = _load(source).results.results
+
+    def texts(locator: str) -> dict[str, Any]:
+        result = results[int(locator)]
+        response = result.response or Response()
+        return {
+            "description": result.test_case.get("description"),
+            "vars": result.inputs,
+            "input": result.prompt.get("raw"),
+            "target": result.test_case.get("assert"),
+            "output": response.output,
+            "error": result.error or response.error if result.outcome == "error" else None,
+            "explanation": (result.grading_result or {}).get("reason"),
+        }
+
+    return texts
+
+
+def _load(source: Source) -> Output:
+    if "testIdx" in source.keys:
+        return Output(Summary([result for _, result in json_lines(source.data, Result)]))
+    return Output(source.load(Summary)) if "stats" in source.keys else source.load(Output)
+
+
+def _profiles(results: list[Result]) -> dict[tuple[str, int | str], str]:
+    """A provider with several prompts gives a profile for each. An edit to a prompt must not rename its profile."""
+    columns: dict[str, dict[tuple[str, int | str], Result]] = defaultdict(dict)
+    for result in sorted(results, key=lambda result: result.prompt_idx or 0):
+        columns[result.provider_name].setdefault(result.column, result)
+    profiles = {}
+    for provider, firsts in columns.items():
+        labels = Counter(result.label for result in firsts.values())
+        for number, (column, result) in enumerate(firsts.items(), 1):
+            label = result.label
+            is_template = "{{" in label or str(result.prompt.get("raw")) in label or len(label) > _MAX_LABEL
+            prompt = f"prompt {number}" if is_template or labels[label] > 1 or not label else label
+            profiles[column] = provider if len(firsts) == 1 else f"{provider} / {prompt}"
+    return profiles
+
+
+def _case_ids(results: list[Result]) -> list[str]:
+    """A hash of the variables. Only tests that share them need more to tell them apart."""
+    plain = [short_digest(result.inputs) for result in results]
+    full = [short_digest(r.inputs, r.test_case.get("description"), r.test_case.get("assert")) for r in results]
+    tests = Counter(case_id for case_id, _ in set(zip(plain, full, strict=True)))
+    return [short if tests[short] == 1 else long for short, long in zip(plain, full, strict=True)]
+
+
+def _provider_settings(providers: Any) -> dict[str, str]:
+    declared = [item for item in providers if isinstance(item, dict)] if isinstance(providers, list) else []
+    return {str(item.get("label") or item.get("id")): short_digest(item.get("config")) for item in declared}
+
+
+def _score(result: Result) -> float | None:
+    score = finite(result.score)
+    return None if result.outcome == "error" else float(result.success) if score is None else score
+
+
+def _telemetry(result: Result) -> dict[str, Any]:
+    response = result.response or Response()
+    usage = response.token_usage or {}
+    # Version 1 has no flag: there, a replay counts only cached tokens.
+    if response.cached or (usage.get("cached") and not usage.get("prompt") and not usage.get("completion")):
+        return {"cached": True}
+    return {
+        "duration_ms": result.latency_ms,
+        "input_tokens": finite(usage.get("prompt")) or None,
+        "output_tokens": finite(usage.get("completion")) or None,
+        "cost_usd": response.cost,
+    }
+
+
+def _named_row(row: Row, result: Result, name: str) -> Row:
+    scorer = name if name != row.scorer else f"metric.{name}"
+    if row.outcome == "error":
+        return replace(row, scorer=scorer)
+    score = finite((result.named_scores or {}).get(name))
+    parts = (result.grading_result or {}).get("componentResults") or ()
+    passes = [part.get("pass") for part in parts if part and (part.get("assertion") or {}).get("metric") == name]
+    outcome = ("pass" if all(passes) else "fail") if passes and score is not None else outcome_of(score)
+    return replace(row, scorer=scorer, score=score, outcome=outcome)
+
+
+def _reported(summary: Summary, suite: str, profiles: dict[tuple[str, int | str], str]) -> Iterator[ReportedMetric]:
+    def metric(profile: str, name: str, reported: Any, recomputed: float, scorer: str = "score") -> ReportedMetric:
+        known = float(recomputed) if summary.results else None
+        return ReportedMetric(
+            suite=suite, profile_id=profile, scorer=scorer, metric=name, reported=finite(reported), recomputed=known
+        )
+
+    def counts(profile: str, results: list[Result], stated: Any, names: dict[str, str]) -> Iterator[ReportedMetric]:
+        found: Counter[str] = Counter(result.outcome for result in results)
+        if list(names)[-1] not in stated:  # Older releases count an error as a failure.
+            found["fail"] += found["error"]
+        yield from (metric(profile, name, stated[name], found[names[name]]) for name in names if name in stated)
+
+    yield from counts("", summary.results, summary.stats, _TOTALS)
+    for index, prompt in enumerate(summary.prompts):
+        results = [result for result in summary.results if result.prompt_idx == index]
+        profile = profiles[results[0].column] if results else str(prompt.get("provider") or DEFAULT_PROFILE)
+        stated = prompt.get("metrics") or {}
+        yield from counts(profile, results, stated, _COLUMN_TOTALS)
+        if "score" in stated:
+            yield metric(profile, "sum", stated["score"], sum(_score(result) or 0 for result in results))
+        for name, total in (stated.get("namedScores") or {}).items():
+            if name in (stated.get("namedScoresCount") or {}):  # The others are derived by a formula.
+                yield metric(profile, "weighted sum", total, sum(_weighted(result, name) for result in results), name)
+
+
+def _weighted(result: Result, name: str) -> float:
+    weights = (result.grading_result or {}).get("namedScoreWeights") or {}
+    return (finite((result.named_scores or {}).get(name)) or 0) * (finite(weights.get(name, 1)) or 0)
