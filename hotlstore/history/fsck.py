@@ -1,23 +1,69 @@
 """`fsck`: all that `verify` checks, and that every stored document and run table is sound."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from hotlstore.errors import InputError, PurgedError
 from hotlstore.history import campaign_table, entry_table
 from hotlstore.history.campaign_table import CAMPAIGN_TREE, RUN_TREE, derive_table, listed_results, unlisted_results
 from hotlstore.history.runs import ENTRIES_ORIGIN, RUN, TABLE_FILE, read_table, run_meta
+from hotlstore.progress import Progress, tracked
 from hotlstore.records.campaign import Campaign
 from hotlstore.records.fields import parse
 from hotlstore.records.manifest import MANIFEST_FILE, Manifest
 from hotlstore.records.table import COLUMNS, RunTable
 from hotlstore.store import Backend, Binding, Finding, Location, Store, finding
-from hotlstore.store.audit import Audit, check_objects, verify
+from hotlstore.store.audit import Audit, check_binding, check_objects, verify
 
 
-def fsck(location: Location | Backend | Store, **options: Any) -> Audit:
-    """Ask whether what was committed is sound. Takes the options of `verify`, and like it only reads."""
-    return verify(location, check_content=check_content, **options)
+_BYTES_WORTH_FORKING = 2 << 20
+_inherited: tuple[Store, list[Binding]]
+
+
+def fsck(location: Location | Backend | Store, *, jobs: int = 1, **options: Any) -> Audit:
+    """Ask whether what was committed is sound. Takes the options of `verify`, and like it only reads.
+
+    With `jobs` above 1, a large folder store is checked by that many forked processes, so use it only in a
+    program that runs no other threads.
+    """
+    store = location if isinstance(location, Store) else Store(location, audit=True)
+    stored_bytes = sum(pack.size for pack in store.state.packs.values())
+    sound: set[str] = set()
+    if jobs > 1 and store.backend.concurrency == 1 and stored_bytes > _BYTES_WORTH_FORKING:
+        sound = _sound_refs(store, jobs, options.get("progress"))
+
+    def check_the_rest(store: Store, binding: Binding) -> Iterable[Finding]:
+        return () if _key(binding) in sound else check_content(store, binding)
+
+    return verify(store, check_content=check_the_rest, **options)
+
+
+def _key(binding: Binding) -> str:
+    return f"{binding.records[-1].number} {[pack.blake3 for pack in binding.packs]}"
+
+
+def _sound_refs(store: Store, jobs: int, progress: Progress | None) -> set[str]:
+    """Workers only vouch for refs. Whatever they do not vouch for is checked, and explained, the usual way."""
+    import multiprocessing
+    import signal
+    from concurrent.futures import ProcessPoolExecutor
+
+    global _inherited
+    bindings = list(store.state.bindings.values())
+    _inherited = (store, bindings)
+    context = multiprocessing.get_context("fork")
+    ignoring_ctrl_c = (signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(min(jobs, len(bindings)), context, signal.signal, ignoring_ctrl_c) as pool:
+        try:
+            answers = pool.map(_is_sound, range(len(bindings)), chunksize=1 + len(bindings) // 500)
+            return {_key(binding) for binding in tracked(bindings, progress) if next(answers)}
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _is_sound(position: int) -> bool:
+    store, bindings = _inherited
+    return not check_binding(store, bindings[position], check_content)
 
 
 def check_content(store: Store, binding: Binding) -> Iterator[Finding]:
@@ -46,7 +92,8 @@ def check_content(store: Store, binding: Binding) -> Iterator[Finding]:
 
     try:
         expected = run_meta(table, files.get(TABLE_FILE, ""))
-        if not expected.items() <= binding.ref.meta.items() or table.info.run_id != binding.ref.name:
+        agreed = all(binding.ref.meta.get(key, value) == value for key, value in expected.items())
+        if not agreed or table.info.run_id != binding.ref.name:
             problem: str | None = "the log and the tree disagree about the run table"
         elif not sources <= files.keys():
             problem = f"a row's source, {min(sources - files.keys())}, is not in the run's tree"
