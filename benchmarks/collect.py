@@ -13,14 +13,14 @@ from pathlib import Path
 
 from hotlstore.collect.example import init_campaign
 
-ADAPTER = """#!{python} -I
-import json, sys, time
+# As instant as Python gets: no site packages, and no import that is not built in.
+ADAPTER = """#!{python} -IS
+import sys, time
 if "--version" in sys.argv:
     sys.exit(print("benchmark 1"))
 sys.stdin.read()
 time.sleep({wait})
-print(json.dumps({{"schema": "hotl.evaluation-adapter-result/v1", "structured_output": {{"may_merge": True}},
-                  "tokens": {{"source": "unavailable"}}, "cost": {{"source": "unavailable"}}}}))
+print('{{"schema": "hotl.evaluation-adapter-result/v1", "structured_output": {{"may_merge": true}}}}')
 """
 LOOP = """
 mkdir "$2"
@@ -30,8 +30,8 @@ while [ $i -lt $1 ]; do
   i=$((i + 1))
 done
 """
-WAIT_SECONDS = 0.5
-WAITING_CALLS = 48
+WAIT_SECONDS = 0.75
+WAITING_CALLS = 32
 
 
 def prepare(folder: Path, calls: int, wait: float) -> Path:

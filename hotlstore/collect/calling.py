@@ -70,6 +70,7 @@ class CallLoop:
         with ThreadPoolExecutor(self._pace.jobs) as pool:
             try:
                 while self._start_more(waiting, pool):
+                    self._output.sync()
                     for future in wait(self._running, _TICK_SECONDS, FIRST_COMPLETED).done:
                         self._record(self._running.pop(future), future.result())
                     if progress:

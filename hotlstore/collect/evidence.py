@@ -1,14 +1,16 @@
 """Writes one call's evidence and result, as far as the capture policy allows, redacted before they reach the disk."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec import UNSET
 
 from hotlstore.collect.context import Exchange
 from hotlstore.collect.grading import contract_failure
 from hotlstore.collect.hosts.base import Adapter, Reply
-from hotlstore.collect.output import Output, result_file, slug
+from hotlstore.collect.output import Output, slug
 from hotlstore.collect.workload import Workload
 from hotlstore.errors import HotlWarning, InputError
 from hotlstore.records.campaign import Call
@@ -63,8 +65,7 @@ class EvidenceWriter:
             "telemetry_provenance": _provenance(adapter, reply),
         }
         reference = self._output.write(f"{stem}.json", pretty(evidence))
-        result = self._result(call, adapter, exchange, failure, reference)
-        self._output.write(result_file(call.call_id), pretty(result), durable=True)
+        self._output.write_result(call.call_id, self._result(call, adapter, exchange, failure, reference))
         return failure
 
     def _write_captures(self, stem: str, call: Call, exchange: Exchange) -> dict[str, str]:
@@ -74,7 +75,8 @@ class EvidenceWriter:
         if self._capture.raw_output == "local":
             contents |= {".stdout": exchange.finished.stdout, ".stderr": exchange.finished.stderr}
             if exchange.reply.answer is not UNSET:
-                contents[".response.json"] = pretty(exchange.reply.answer)
+                with suppress(RecursionError):  # The answer is in the stream all the same.
+                    contents[".response.json"] = msgspec.json.encode(exchange.reply.answer, order="sorted") + b"\n"
         written = {}
         for suffix, data in contents.items():
             try:

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import re
+import time
 
 import msgspec
 
@@ -13,8 +14,10 @@ from hotlstore.errors import InputError
 from hotlstore.history.folder import read_document
 from hotlstore.records.fields import parse, pretty
 from hotlstore.records.manifest import MANIFEST_FILE, Manifest
+from hotlstore.records.result import Result
 
 JOURNAL_FILE = "calls.jsonl"
+_JOURNAL_SYNC_SECONDS = 1
 _LONGEST_SLUG = 200
 _LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
 
@@ -48,6 +51,8 @@ class Output:
     def __init__(self, path: str, *, resume: bool) -> None:
         self.path = path
         self.manifest_path = os.path.join(path, MANIFEST_FILE)
+        self._unsynced: list[str] = []
+        self._journal_synced_at = time.monotonic()
         journal = os.path.join(path, JOURNAL_FILE)
         if not resume:
             make_private_folders(os.path.dirname(path))
@@ -75,10 +80,24 @@ class Output:
         write_whole(os.path.join(self.path, name), data, durable=durable)
         return name
 
+    def write_result(self, call_id: str, result: Result) -> None:
+        """It survives a kill from now on, and a power cut from the next `sync`."""
+        self._unsynced.append(self.write(result_file(call_id), pretty(result)))
+
+    def sync(self) -> None:
+        """Called while hosts are at work, so that waiting for the disk costs the run no time."""
+        while self._unsynced:
+            with open(os.path.join(self.path, self._unsynced.pop()), "rb", buffering=0) as file:
+                os.fsync(file.fileno())
+        if time.monotonic() - self._journal_synced_at > _JOURNAL_SYNC_SECONDS:
+            os.fsync(self._journal)
+            self._journal_synced_at = time.monotonic()
+
     def note(self, line: Line) -> None:
         os.write(self._journal, msgspec.json.encode(line) + b"\n")
 
     def write_manifest(self, manifest: Manifest) -> None:
+        self.sync()
         os.fsync(self._journal)
         self.write(MANIFEST_FILE, pretty(manifest), durable=True)
 
@@ -95,4 +114,6 @@ class Output:
         return [parse(line, Line, f"{path}, line {number}") for number, line in enumerate(whole.splitlines(), 1)]
 
     def stored_results(self) -> set[str]:
-        return {f"results/{name}" for name in os.listdir(os.path.join(self.path, "results"))}
+        with os.scandir(os.path.join(self.path, "results")) as entries:
+            # A power cut can leave the newest one empty.
+            return {f"results/{entry.name}" for entry in entries if entry.stat().st_size}

@@ -75,7 +75,8 @@ def run_campaign(
 
     appended = None
     with ExitStack() as stack:
-        stop = stack.enter_context(stop_on_signals())
+        signals = stack.enter_context(ExitStack())
+        stop = signals.enter_context(stop_on_signals())
         scratch = stack.enter_context(closing(Scratch()))
         names: list[str] = sorted({profile.host for profile in campaign.profiles})
         hosts = {name: HostRunner(name, environ, scratch, stop.fd, call_timeout_seconds) for name in names}
@@ -105,6 +106,7 @@ def run_campaign(
             manifest.status = "incomplete" if manifest.stop_reason else "completed"
             _tally(manifest, calls, output, ledger)
             output.write_manifest(manifest)
+            signals.close()  # The run is safe now, so Ctrl-C may end an append that hangs.
             if target:
                 appended = _append(target, workload, output)
     return Collected(output.manifest_path, manifest, dict(loop.contract_failures), appended)

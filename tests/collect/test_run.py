@@ -252,3 +252,39 @@ def test_a_terminal_shows_calls_time_and_cost(tmp_path):
     shown = os.read(leader, 1 << 16).decode()
     os.close(leader), os.close(follower)
     assert "1/2 calls, 0:0" in shown and "$0.2500" in shown
+
+
+@pytest.mark.parametrize("depth", [300, 980, 100_000])
+def test_a_deeply_nested_answer_does_not_crash_the_run(tmp_path, depth):
+    envelope = '{"schema": "hotl.evaluation-adapter-result/v1", "structured_output": ' + "[" * depth + "]" * depth + "}"
+    project = Project(tmp_path, {"stdout": envelope}, schema={"items": {"$ref": "#"}}, expected=[])
+    manifest = project.run()
+    assert manifest.stop_reason == "malformed_response" or project.results()[0]["contract_failures"]
+
+
+def test_a_result_that_a_power_cut_emptied_is_collected_again(tmp_path):
+    project = Project(tmp_path, {}, {})
+    manifest = project.run()
+    (project.run_folder / manifest.results[1]).write_bytes(b"")
+    assert project.run(resume=True).status == "completed" and (len(project.results()), len(project.calls())) == (2, 3)
+
+
+def test_a_failure_to_write_ends_the_run_as_incomplete_and_it_is_stored(tmp_path):
+    project = Project(tmp_path, {}, {}, {})
+    blocked = project.run_folder / "evidence" / "c--p--s1@2027-01-01--1.json.part"
+    with pytest.raises(IsADirectoryError):
+        project.run(store=tmp_path / "store", progress=lambda _: blocked.mkdir(exist_ok=True))
+    assert project.manifest()["stop_reason"] == "collector_error"
+    assert stored(tmp_path / "store") == ("incomplete", ["pass", "error", "not_run"])
+
+
+def test_a_host_that_is_updated_during_the_run_is_asked_its_version_again(tmp_path):
+    project = Project(tmp_path, {}, {})
+    binary = Path(project.env["HOTL_EVAL_GENERIC_BIN"])
+    project.run(
+        progress=lambda now: now.completed and binary.write_text(binary.read_text().replace("host 1", "host 22"))
+    )
+    assert [result["environment"]["host_version"] for result in project.results()] == [
+        "scripted-host 1",
+        "scripted-host 22",
+    ]
