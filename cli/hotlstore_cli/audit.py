@@ -1,5 +1,6 @@
 """`verify` and `fsck`."""
 
+import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -55,7 +56,7 @@ def fsck(**arguments: Any) -> None:
     """
     from hotlstore.history.fsck import fsck
 
-    _run_audit(fsck, **arguments)
+    _run_audit(fsck, jobs=min(os.cpu_count() or 1, 8), **arguments)
 
 
 def _run_audit(

@@ -7,7 +7,7 @@ import msgspec
 from hotlstore.errors import DamageError
 from hotlstore.store.audit import check_binding, retired_files, stray_files
 from hotlstore.store.commit import Change, commit
-from hotlstore.store.folder import TEMPORARY_PREFIX
+from hotlstore.store.folder import TEMPORARY_PREFIX, FolderBackend
 from hotlstore.store.ids import is_id
 from hotlstore.store.log import BATCH_SUFFIX
 from hotlstore.store.record import pack_file
@@ -54,9 +54,9 @@ def delete_leftovers(store: Store) -> list[str]:
     files = [*retired, *filter(_is_temporary, stray_files(store))]
     for file in files:
         store.backend.delete(file)
-    if store.state.retired and not retired:
-        # An earlier try may have died between a removal and its sync. Deleting again syncs the folder.
-        store.backend.delete(pack_file(min(store.state.retired)))
+    if isinstance(store.backend, FolderBackend):
+        # An earlier try may have died between changing a pack's name and syncing. Any deletion syncs the folder.
+        store.backend.delete(f"packs/{TEMPORARY_PREFIX}")
     return files
 
 

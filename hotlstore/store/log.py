@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from hotlstore.errors import DamageError
-from hotlstore.store.backend import Backend, in_parallel
+from hotlstore.store.backend import Backend, in_parallel, list_after
 from hotlstore.store.findings import finding
 from hotlstore.store.ids import object_id
 from hotlstore.store.objects import ObjectReader
@@ -46,11 +46,14 @@ def read_record_bytes(backend: Backend, number: int) -> bytes | None:
 
 def read_log(backend: Backend, state: LogState, *, use_summaries: bool = True) -> None:
     """Bring `state` up to the newest record. Damaged records become findings on it."""
-    names = backend.list("log")
+    known = state.size - len(state.unwritten)
+    names = list_after(backend, "log", record_file(known).removeprefix("log/")) if known else backend.list("log")
     numbers = [int(name[:10]) for name in names if _RECORD_NAME.fullmatch(name)]
-    newest = max(numbers, default=0)
-    if newest - len(numbers) > _MAX_MISSING_RECORDS:
-        raise DamageError("record-missing", f"the log ends at {record_file(newest)} but has {len(numbers)} records")
+    newest = max(numbers, default=known)
+    if newest - known - len(numbers) > _MAX_MISSING_RECORDS:
+        raise DamageError(
+            "record-missing", f"the log ends at {record_file(newest)} but most records before it are missing"
+        )
     wanted = range(state.size + 1, newest + 1)
     found = _read_through_summaries(backend, wanted) if use_summaries else {}
     found.update(_read_records(backend, [number for number in wanted if number not in found]))

@@ -26,7 +26,7 @@ class ObjectReader:
         if not is_id(identifier):
             raise DamageError("object-missing", f"{identifier[:80]!r} is not an object ID")
         digest = bytes.fromhex(identifier)
-        newest_first = sorted(packs[::-1], key=lambda pack: identifier not in pack.direct)
+        newest_first = sorted(packs, key=lambda pack: identifier in pack.direct)[::-1]
         kind, data, _ = self._find(digest, newest_first, Kind.OBJECT)
         if kind == Kind.OBJECT:
             yield data

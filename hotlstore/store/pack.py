@@ -25,6 +25,7 @@ MAX_ENTRIES = 1 << 18
 PACK_TARGET_BYTES = 32 << 20
 _TRAILER = struct.Struct("<III")  # Entries, frames, bytes of the compressed index.
 _LEVEL = 3
+_END_BYTES = 64 << 10
 _FRAMES_IN_FLIGHT = 8
 _LOOKUPS_WORTH_AN_INDEX = 200
 
@@ -138,6 +139,10 @@ class PackReader:
         self._read = read
         if size < HEADER_BYTES + _TRAILER.size:
             raise DamageError("pack-corrupt", "it is too short to be a pack")
+        # One read gives the trailer and index of most packs, and all of a small one: on S3, each read is a request.
+        self._end_start, self._end = size, b""
+        self._end = self._read_exactly(max(0, size - _END_BYTES), min(size, _END_BYTES))
+        self._end_start = size - len(self._end)
         entries, frames, index_bytes = _TRAILER.unpack(self._read_exactly(size - _TRAILER.size, _TRAILER.size))
         tail_bytes = entries * KEY_BYTES + index_bytes
         frames_end = size - _TRAILER.size - tail_bytes
@@ -214,7 +219,8 @@ class PackReader:
         return plain
 
     def _read_exactly(self, start: int, length: int) -> bytes:
-        data = self._read(start, length)
+        offset = start - self._end_start
+        data = self._end[offset : offset + length] if offset >= 0 else self._read(start, length)
         if len(data) != length:
             raise DamageError("pack-corrupt", "it is cut short")
         return data

@@ -21,6 +21,7 @@ Select = Callable[[Binding], Set[str]]
 """Chooses the objects that a ref is to lose. It may be asked again, when the ref has changed."""
 
 _SWAP_BYTES_PER_RECORD = MAX_RECORD_BYTES - 16_000  # The rest is for the reason, the list and a summary.
+_EXAMPLES = 5
 
 
 class Removal(msgspec.Struct):
@@ -78,12 +79,15 @@ class Purger:
         packs = list(binding.packs)
         done = self._done[binding.ref.kind, binding.ref.name] = {pack.blake3 for pack in packs}
         try:
-            chosen = self._select(binding)
-            doomed = _Doomed(self._store, packs, chosen)
-            if not doomed.identifiers or not self._spare_structure(binding, doomed):
+            held = held_objects(self._store, packs, self._select(binding))
+            paths = _purgeable(self._store, binding, held) if held else {}
+            if not paths:
                 return
-            for pack in filter(doomed.touches, packs if self._apply else ()):
-                self._add_swap(pack, doomed, done)
+            if self._apply:
+                doomed = _Doomed(self._store, packs, paths.keys())
+                for pack in filter(doomed.touches, packs):
+                    self._add_swap(pack, doomed, done)
+            self.removals[binding.label] = Removal(binding.label, len(paths), sorted(paths.values())[:_EXAMPLES])
         except DamageError as error:
             self._store.refresh()  # If another purge has swapped the pack, the ref comes up again.
             if binding.packs == packs:
@@ -92,25 +96,12 @@ class Purger:
         if not self._everywhere or self._swap_bytes > _SWAP_BYTES_PER_RECORD // 2:
             self._commit()
 
-    def _spare_structure(self, binding: Binding, doomed: "_Doomed") -> bool:
-        """Leave trees and tables, note what else goes, and say whether anything does."""
-        structure = binding.tables
-        paths: dict[str, str] = {}
-        for prefix, identifier, tree in self._store.walk_versions(binding):
-            structure.add(identifier)
-            paths.update((file, prefix + name) for name, file in tree.files.items() if file in doomed.identifiers)
-        doomed.spare(structure)
-        if doomed.identifiers:
-            examples = sorted(paths.get(identifier, identifier) for identifier in doomed.identifiers)[:5]
-            self.removals[binding.label] = Removal(binding.label, len(doomed.identifiers), examples)
-        return bool(doomed.identifiers)
-
     def _add_swap(self, pack: PackInfo, doomed: "_Doomed", done: set[str]) -> None:
         if self._swap_bytes > _SWAP_BYTES_PER_RECORD:
             self._commit()
         replacements = _rewrite(self._store, pack, doomed)
         done.update(replacement.blake3 for replacement in replacements)
-        self._identifiers |= doomed.identifiers
+        self._identifiers.update(doomed.identifiers)
         self._swaps[pack.blake3] = replacements
         self._swap_bytes += len(msgspec.json.encode({pack.blake3: replacements}))
 
@@ -140,18 +131,13 @@ class Purger:
 class _Doomed:
     """The entries that a ref's packs are to lose."""
 
-    def __init__(self, store: Store, packs: list[PackInfo], chosen: Set[str]) -> None:
+    def __init__(self, store: Store, packs: list[PackInfo], identifiers: Set[str]) -> None:
+        self.identifiers = identifiers
         self._store = store
         self._packs = packs
-        self.identifiers = held_objects(store, packs, chosen)
-        self._keys: set[bytes] = set()
+        self._keys = set(map(_key, identifiers))
         self._pieces: set[bytes] = set()
-
-    def spare(self, identifiers: Set[str]) -> None:
-        """Settle what goes: all but `identifiers`, and every piece that no remaining object shares."""
-        self.identifiers -= identifiers
-        self._keys = set(map(_key, self.identifiers))
-        needed: set[bytes] = set()
+        needed: set[bytes] = set()  # A piece stays if a remaining object shares it.
         for key, piece_list in self._piece_lists():
             (self._pieces if key in self._keys else needed).update(piece_digests(piece_list))
         self._pieces -= needed
@@ -174,6 +160,15 @@ class _Doomed:
             reader = self._store.objects.open(pack)
             for key in reader.keys(Kind.PIECE_LIST):
                 yield from ((key, data) for kind, data in reader.find(key) if kind == Kind.PIECE_LIST)
+
+
+def _purgeable(store: Store, binding: Binding, identifiers: set[str]) -> dict[str, str]:
+    """Leave out trees and tables, and give each other object a path to know it by."""
+    paths = {identifier: identifier for identifier in identifiers - binding.tables}
+    for prefix, identifier, tree in store.walk_versions(binding):
+        paths.pop(identifier, None)
+        paths.update({file: prefix + name for name, file in tree.files.items() if file in paths})
+    return paths
 
 
 def held_objects(store: Store, packs: list[PackInfo], identifiers: Set[str]) -> set[str]:

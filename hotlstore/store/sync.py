@@ -1,5 +1,6 @@
 """Fast-forwarding one store from another, and mending it from that copy."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ from hotlstore.store.backend import Backend, Location, open_backend
 from hotlstore.store.clean import delete_leftovers
 from hotlstore.store.log import batch_file, read_record_bytes
 from hotlstore.store.memory import compare_with_head
+from hotlstore.store.objects import ObjectReader
 from hotlstore.store.record import IDENTITY_FILE, PackInfo, Record, record_file
 from hotlstore.store.store import Store
 from hotlstore.store.transaction import Restart
@@ -53,19 +55,28 @@ def sync(source: Location | Backend, target: Location | Backend, *, progress: Pr
         except Restart:
             good.require_sound_log()
     copy = Store(backend, audit=True)
+    result.target_ahead_by = max(0, copy.state.size - good.state.size)
+    result.audit = _finish(copy, result)
+    if not result.audit.ok and _mend_packs(good, copy, result):
+        result.audit = _finish(copy, result)
+    return result
+
+
+def _finish(copy: Store, result: Synced) -> Audit:
+    with contextlib.suppress(DamageError):  # A retired pack stays while what replaces it is damaged.
+        result.removed += delete_leftovers(copy)
+    return verify(copy)
+
+
+def _mend_packs(good: Store, copy: Store, result: Synced) -> bool:
+    mended = len(result.repaired)
     for name in damaged_packs(copy):
         pack = copy.state.packs[name]
-        try:
-            data = _read_pack(good, pack)
-        except (DamageError, Restart):
-            continue  # The source has no good copy either. The audit below names the pack.
-        _replace(backend, pack.file, data)
-        result.repaired.append(pack.file)
-    if not copy.findings:
-        result.removed = delete_leftovers(copy)
-    result.target_ahead_by = max(0, copy.state.size - good.state.size)
-    result.audit = verify(backend)
-    return result
+        with contextlib.suppress(DamageError, Restart):  # The source has no good copy either.
+            _replace(copy.backend, pack.file, _read_pack(good, pack))
+            result.repaired.append(pack.file)
+    copy.objects = ObjectReader(copy.backend)  # The old one may hold damaged frames.
+    return len(result.repaired) > mended
 
 
 def _mend_log(good: Store, backend: Backend, result: Synced) -> Store:
@@ -138,12 +149,15 @@ def _fast_forward(good: Store, copy: Store, result: Synced, progress: Progress |
             result.packs_copied += 1
             result.bytes_copied += pack.size
         lines = state.raw[group[0].number - 1 : group[-1].number]
-        if len(lines) > 1:
-            backend.put(batch_file(b"".join(lines)), b"".join(lines))
+        batch = b"".join(lines) if len(lines) > 1 else None
+        if batch:
+            backend.put(batch_file(batch), batch)
         for record, line in zip(group, lines, strict=True):
             if not backend.put(record_file(record.number), line) and read_record_bytes(backend, record.number) != line:
                 raise ForkError(f"the stores have forked [fork]: record {record.number} of the target was just written")
             result.records_copied += 1
+        if batch:
+            backend.delete(batch_file(batch))
         if progress:
             progress(group[-1].number - records[0].number + 1, len(records))
 
