@@ -7,17 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from hotlstore.analysis.distributions import ALPHA, Floats, Ints
-from hotlstore.analysis.stratified import Scores, Splits, Strata
+from hotlstore.analysis.stratified import Scores, Splits, Strata, skewed_tail
 
 RISE, FALL = 1, -1
 
 # The one-sided level of a single test, set by simulation so that 90 nightly looks together stay under ALPHA.
-SPLIT_LEVEL = 2.2e-4
-_EARLY_LEVEL = 3e-3
-_SECOND_RUN_LEVEL = 1.6e-2
+SPLIT_LEVEL = 1e-4
+_EARLY_LEVEL = 2e-3
+_SECOND_RUN_LEVEL = 1e-2
 _PLAIN_SHARE = 0.5
 """Of that level, for the test that weighs all cases alike."""
 _STABLE_EMPHASIS = 1.1
+# Before the spread of nights is known, a change this large that the cases alone prove is given the benefit of the doubt.
+_LARGE_CHANGE = 0.1
+_LARGE_CHANGE_LEVEL = 0.1
+_LARGE_CHANGE_CASE_LEVEL = 1e-3
 
 _STEP_Z = 5.0
 _SAME_LEVEL_Z = 3.0
@@ -103,12 +107,17 @@ def _strongest(strata: Strata, plain: Splits, runs: Ints, direction: int, marked
     tails = np.array([test.tails(moved, direction) for test in tests])
     levels = split_levels(runs[moved] + 1, int(runs[-1]) + 1) * np.array([[1], [_PLAIN_SHARE]])
     adjusted = np.where(tails[1] < ALPHA / 2, ALPHA * tails / levels, 1)
+    large = direction * plain.deltas[moved] >= _LARGE_CHANGE
+    if large.any():
+        by_cases = skewed_tail(direction * plain.z[moved], direction * plain.skew[moved]) / _LARGE_CHANGE_CASE_LEVEL
+        by_nights = tails[1] * (runs[moved] + 1) ** 2 / _LARGE_CHANGE_LEVEL
+        adjusted[1, large] = np.minimum(adjusted[1], ALPHA * np.maximum(by_cases, by_nights))[large]
     which, at = np.unravel_index(adjusted.argmin(), adjusted.shape)
     if adjusted[which, at] > ALPHA:
         return None
     fit = np.maximum(direction * tests[which].z[moved], 0) ** 2 / 2
     fit += _MARKED_LOG_ODDS * np.array([run in marked for run in runs[moved + 1].tolist()])
-    start = np.where(tails[1] < ALPHA / 2, fit, -1).argmax()
+    start = np.where(large | (tails[1] < ALPHA / 2), fit, -1).argmax()
     return _Found(int(moved[start]), min(1.0, 2 * float(tails[which, start])), float(adjusted[which, at]), tests[which])
 
 

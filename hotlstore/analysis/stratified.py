@@ -14,7 +14,7 @@ from hotlstore.analysis.distributions import ALPHA, Z_95, Floats, Interval, Ints
 
 # How far nights may vary, as a standard deviation on the logit scale, and the belief in each before any run is seen.
 NIGHT_SPREADS = np.array([0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.32, 0.45, 0.7, 1, 1.5, 2.5, 5, 12, 30])
-NIGHT_PRIOR = np.array([0.4, 0.14, 0.14, 0.12, 0.12, 0.05, 0.02, 2e-3, 2e-4, 2e-5, 4e-6, 1e-6, 1e-7, 1e-8, 1e-9])
+NIGHT_PRIOR = np.array([0.1, 0.08, 0.1, 0.2, 0.3, 0.16, 0.055, 4.7e-3, 2.7e-4, 2.5e-5, 4e-6, 1e-6, 1e-7, 1e-8, 1e-9])
 _TYPICAL_VARIANCE = 0.1
 """Of a pass/fail case. Graded scores have no logit scale, so their nights are taken to vary as such a case's do."""
 
@@ -75,10 +75,12 @@ class Splits:
         self._weights = weights = strata.sizes * emphasis
         sums = strata.residuals @ weights
         spread = weights * weights * strata.variances
-        self._contrast = -np.cumsum(sums)[:-1]
+        contrast = -np.cumsum(sums)[:-1]
+        self._information = strata.total(strata.information, weights)
+        self.deltas = contrast / np.maximum(self._information, 1e-100)
         self._variance = strata.total(strata.information, spread)
         safe_variance = np.where(self._variance > 0, self._variance, np.inf)
-        self.z = self._contrast / np.sqrt(safe_variance)
+        self.z = contrast / np.sqrt(safe_variance)
         counts = strata.counts
         lopsided = strata.information * (strata.earlier - strata.later) * counts
         lopsided /= np.maximum((counts - 1) * (counts - 2), 1)
@@ -109,14 +111,15 @@ class Splits:
         return tails
 
     def estimate(self, split: int) -> Estimate | None:
-        """The later runs' mean less the earlier runs' (Mantel-Haenszel). None if no case has scores on both sides."""
-        strata, at = self._strata, np.array([split])
-        information = float(strata.total(strata.information, self._weights)[split])
+        """The later runs' mean less the earlier runs' (Mantel-Haenszel). None if no case is on both sides."""
+        at, information = np.array([split]), float(self._information[split])
         if not information:
             return None
         beliefs, widths = self.beliefs(at)[0], np.sqrt(self.inflations)
-        multiple = solve(lambda z: float(beliefs @ normal_tail(z / widths)), ALPHA / 2, 0, Z_95 * float(widths[-1]), steps=28)
-        delta = float(self._contrast[split]) / information
+        multiple = solve(
+            lambda z: float(beliefs @ normal_tail(z / widths)), ALPHA / 2, 0, Z_95 * float(widths[-1]), steps=28
+        )
+        delta = float(self.deltas[split])
         # Cases that never varied do not prove that they never will: as in the rule of three.
         floor = 1 - (ALPHA / 2) ** (float(self._weights.mean()) / information)
         half = max(multiple * math.sqrt(self._variance[split]) / information, floor)

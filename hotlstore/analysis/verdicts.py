@@ -128,7 +128,9 @@ def _measure(verdict: Verdict, series: Series, shift: Shift) -> None:
     worst_run = shift.after[::-1][np.nan_to_num(after[::-1], nan=2).argmin(0)]
 
     def cases(chosen: Flags) -> list[BrokenCase]:
-        order = sorted(np.flatnonzero(chosen).tolist(), key=lambda at: (round(float(move[at]), 9), series.column_ids[at]))
+        order = sorted(
+            np.flatnonzero(chosen).tolist(), key=lambda at: (round(float(move[at]), 9), series.column_ids[at])
+        )
         return [
             BrokenCase(series.column_ids[at], float(old[at]), float(new[at]), series.run_ids[worst_run[at]])
             for at in order

@@ -171,7 +171,8 @@ def scope(report: Digested) -> str:
     if not report.recent_runs:
         return "No runs."
     part = f" of {report.store_run_count:,}, judged alone" if report.run_count < report.store_run_count else ""
-    return f"{counted(report.run_count, 'run')}{part}, {str(report.first_ran_at)[:10]} to {report.recent_runs[0].recorded_at[:10]}"
+    first, last = str(report.first_ran_at)[:10], report.recent_runs[0].recorded_at[:10]
+    return f"{counted(report.run_count, 'run')}{part}, {first} to {last}"
 
 
 def sections(report: Digested, most: int) -> list[Section]:
