@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from hotlstore.errors import CheckFailed, HotlError, InputError, StorageError
+from hotlstore.errors import CheckFailed, HotlError, InputError, PurgedError, StorageError
 from hotlstore.evals.manifest import MAX_BUNDLE_BYTES, MAX_MANIFEST_BYTES
 from hotlstore.evals.segments import MAX_SEGMENT_ITEMS, Item, Scope
 
 Right = Literal["read", "publish"]
+ProblemType = Literal["bad_request", "purged", "check_failed", "unavailable"]
 
 MAX_REQUEST_BYTES = 64 << 10
 MAX_UPLOAD_BYTES = MAX_MANIFEST_BYTES + MAX_BUNDLE_BYTES
@@ -24,6 +25,13 @@ PROBLEM_FRAME = -1
 """In place of a position: a `Problem` follows, and ends the download."""
 
 TOKEN_PATTERN = re.compile(r"[!-~]{16,512}")
+
+_PROBLEMS: dict[ProblemType, tuple[type[HotlError], int]] = {
+    "bad_request": (InputError, 400),
+    "purged": (PurgedError, 410),
+    "check_failed": (CheckFailed, 422),
+    "unavailable": (StorageError, 503),
+}
 
 
 class Access(Struct):
@@ -42,22 +50,20 @@ class AttestRequest(Struct):
 class Problem(Struct):
     """The body of every refusal."""
 
-    type: Literal["bad_request", "check_failed", "unavailable"]
+    type: ProblemType
     message: str
 
     @classmethod
     def of(cls, error: Exception) -> "Problem":
-        if isinstance(error, InputError):
-            return cls("bad_request", str(error))
-        return cls("check_failed" if isinstance(error, CheckFailed) else "unavailable", str(error))
+        kinds = (name for name, (kind, _) in _PROBLEMS.items() if isinstance(error, kind))
+        return cls(next(kinds, "unavailable"), str(error))
 
     @property
     def status(self) -> int:
-        return {"bad_request": 400, "check_failed": 422, "unavailable": 503}[self.type]
+        return _PROBLEMS[self.type][1]
 
     def as_error(self, server: str) -> HotlError:
-        kind = {"bad_request": InputError, "check_failed": CheckFailed, "unavailable": StorageError}[self.type]
-        return kind(f"{server}: {self.message}")
+        return _PROBLEMS[self.type][0](f"{server}: {self.message}")
 
 
 def is_loopback(host: str) -> bool:
