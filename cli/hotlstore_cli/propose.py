@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from hotlstore.errors import InputError
 from hotlstore_cli.common import emit_bytes, emit_text, format_option, warn
 
 
@@ -30,7 +31,10 @@ def propose(
     from hotlstore.records.fields import pretty
     from hotlstore.render.proposal_text import proposal_text
 
-    data = sys.stdin.buffer.read() if report == "-" else read_document(report, "evaluation history report")
+    try:
+        data = sys.stdin.buffer.read() if report == "-" else read_document(report, "evaluation history report")
+    except InputError as error:
+        raise InputError(f"{error}. `hotl-store report --format json --last 30` makes one of recent runs") from None
     document = proposal.propose(data, current_profile, suites=suites, name=report)
     if save:
         from hotlstore.history.documents import save_document

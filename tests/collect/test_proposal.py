@@ -223,3 +223,10 @@ def test_proposals_equal_hotls(golden):
         del ours["evidence"]["basis"], ours["evidence"]["verdicts"]
         del ours["tradeoffs"]["against_current"], ours["tradeoffs"]["paired_comparisons"]
         assert ours == theirs, name
+
+
+def test_profiles_that_each_have_a_run_of_their_own_are_compared(tmp_path):
+    for day, (name, cost) in enumerate([("big", 1), ("small", 0.1)], 1):
+        rows = [{"case_id": f"q{n}", "score": float(n < 320), "cost_usd": cost} for n in range(400)]
+        record_run(tmp_path / "store", name, rows, suite="qa", profile_id=name, recorded_at=f"2027-01-0{day}T00:00:00Z")
+    assert outcome(report_of(tmp_path), "big") == ("review_candidate", "small", [])
