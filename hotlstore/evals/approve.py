@@ -1,5 +1,6 @@
 """The owner's two confirmations: of what the eval is meant to measure, and of the exact files that were checked."""
 
+import json
 import os
 import time
 from collections.abc import Callable
@@ -101,5 +102,11 @@ def _adopt_drafts(examination: Examination, approver: str, earlier: Approval | N
         if examination.folder.read_afresh(path, len(definition.files[path])) != definition.files[path]:
             raise CheckFailed(f"{path} changed while you were being asked: run `evals approve` again")
     for path in sorted(changed):
-        examination.folder.write(path, pretty_json(documents[path]))
+        examination.folder.write(path, _as_authored(documents[path]))
     examination.read_definition()
+
+
+def _as_authored(document: object) -> bytes:
+    """Not `pretty_json`, which would respell the numbers in a fixture's candidate."""
+    text = json.dumps(msgspec.to_builtins(document), indent=2, ensure_ascii=False)
+    return text.encode(errors="backslashreplace") + b"\n"

@@ -16,6 +16,7 @@ Document = TypeVar("Document")
 
 MAX_DEPTH = 200
 _LARGEST_EXACT = 2**53
+_USER_VALUES = ("candidate", "state")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -70,7 +71,7 @@ def load(data: bytes, kind: type[Document], what: str) -> Document:
 
 def convert(value: object, kind: type[Document], what: str) -> Document:
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(_with_whole_numbers(value), kind)
     except ValueError as error:
         raise InputError(f"{what}: {error}") from None
 
@@ -90,17 +91,25 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _finite(text: str) -> float | int:
-    """`5.0` is the integer 5, as in ECMAScript."""
+def _finite(text: str) -> float:
     number = float(text)
     if not math.isfinite(number):
         raise ValueError(f"{text[:40]} is not a finite number")
-    return int(number) if number.is_integer() and abs(number) < _LARGEST_EXACT else number
+    return number
 
 
 def _integer(text: str) -> int:
     _finite(text)
     return int(text)
+
+
+def _with_whole_numbers(value: Any) -> Any:
+    """In a document's own fields `5.0` is the integer 5, as in ECMAScript. Users' values keep their spelling."""
+    if isinstance(value, dict):
+        return {key: item if key in _USER_VALUES else _with_whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _require_shallow(value: object) -> None:

@@ -1,5 +1,6 @@
 """Scores a file of candidate outputs with a sealed release's verifier, and records that as a run."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -27,7 +28,6 @@ from hotlstore.redaction import Redactor
 from hotlstore.store import Location, Store, object_id
 from hotlstore.store.record import now
 
-_VERDICTS = "verdicts.jsonl"
 _REPORTED = ("model", "duration_ms", "input_tokens", "output_tokens", "cached_tokens", "cost_usd")
 
 
@@ -100,11 +100,13 @@ def grade(
     grader = digest([definition.environment_module.sha256, definition.verifier_module.sha256])
     questions = {task_id: digest(setting) for task_id, setting in settings.items()}
     suite = sealed.name if split is None else f"{sealed.name}/{split}"
-    rows, verdicts = [], []
+    rows, verdicts, evidence = [], [], {}
     with definition.runner() as runner:
         for (task_id, repetition), answer in tracked(answers.items(), progress):
             verdict = Verdict(task_id, repetition, *_judge(runner, settings[task_id], answer))
             verdicts.append(verdict)
+            source = f"cases/{len(verdicts):05d}.json"
+            evidence[source] = _evidence(settings[task_id]["task"], answer, verdict)
             row = Row(
                 suite=suite,
                 profile_id=profile,
@@ -116,8 +118,7 @@ def grade(
                 prompt_sha256=questions[task_id],
                 grader_sha256=grader,
                 protocol_revision=sealed.release_id,
-                source=_VERDICTS,
-                locator=f"line {len(verdicts)}",
+                source=source,
                 **{name: getattr(answer, name, None) for name in _REPORTED},
             )
             row.model = row.model or model
@@ -131,7 +132,7 @@ def grade(
         run_id or f"{sealed.workload_id}-{when[:10]}-{content[:8]}",
         rows,
         recorded_at=recorded_at,
-        files={"candidates.jsonl": data, _VERDICTS: msgspec.json.Encoder().encode_lines(verdicts)},
+        files=evidence,
         origin="evals",
         facts={"release_id": sealed.release_id, "eval_id": sealed.eval_id},
     )
@@ -156,6 +157,13 @@ def _judge(runner: Runner, setting: dict[str, Any], answer: Candidate | None) ->
     if isinstance(result, Failed):
         return "error", result.error.encode(errors="replace").decode()
     return "pass" if result.passed else "fail", result.feedback
+
+
+def _evidence(task: dict[str, Any], answer: Candidate | None, verdict: Verdict) -> str:
+    """What `show --case` prints."""
+    given = {} if answer is None or answer.candidate is UNSET else {"candidate": answer.candidate}
+    shown = {"title": task["title"], "input": task.get("input"), **given, "feedback": verdict.feedback}
+    return json.dumps(shown, indent=2, ensure_ascii=False)
 
 
 def _read_candidates(
