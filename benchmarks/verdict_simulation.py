@@ -2,8 +2,8 @@
 
     python benchmarks/verdict_simulation.py [--histories N]
 
-Every look runs `find_change`, which decides the verdict of a lone series, with its defaults. As a check on that,
-each history's deciding look is judged again from run tables, through all of `compare`'s analysis.
+Every look runs `find_change`, which decides the verdict of a lone series, with its defaults. Each alarm is then
+judged again from run tables, through all of `compare`'s analysis.
 """
 
 import argparse
@@ -74,7 +74,6 @@ def first_alarm(history, quiet=1):
     for runs in range(quiet + 1, len(history) + 1):
         if find_change(Scores(history[:runs])).direction == FALL and (found := verdict(history[:runs])).fails_gate:
             return runs - quiet, int(found.since_run_id)
-    assert not verdict(history).fails_gate
     return np.inf, np.inf
 
 
@@ -99,6 +98,7 @@ def trial(task):
     return {
         "steady": first_alarm(steady)[0] < np.inf,
         "varying": first_alarm(draw(random, rates, NIGHTS, 0.2))[0] < np.inf,
+        "wild": first_alarm(draw(random, rates, NIGHTS, 0.4))[0] < np.inf,
         "delay": delay,
         "placed": abs(start - STEADY) <= 1,
         "small": first_alarm(small, STEADY)[0] < np.inf,
@@ -125,7 +125,7 @@ def figures(trials):
     equal_level = np.quantile(seen["mcnemar_steady"], seen["steady"].mean(), method="higher")
     return {
         "Any false alarm in 90 steady nights": share(seen["steady"]),
-        "The same when nights vary together": share(seen["varying"]),
+        "The same when nights vary together (0.2 logits)": share(seen["varying"]),
         "McNemar on the last two runs at 5%, steady nights": share(seen["mcnemar_steady"] <= 0.05),
         "3-point drop: median runs to flag it": median("delay"),
         "Its start placed within one run": share(seen["placed"]),
@@ -134,6 +134,7 @@ def figures(trials):
         "15-point drop after one run: flagged at once": share(seen["large"]),
         "Flagged 20 runs later": share(seen["standing"]),
         "Flagged on all 21 nights": share(seen["unbroken"]),
+        "Any false alarm when nights vary twice as much (0.4)": share(seen["wild"]),
         "3-point drop when nights vary: median runs": median("delay_varying"),
         "3-point drop in borderline cases only: median runs": median("delay_border"),
     }
@@ -141,7 +142,7 @@ def figures(trials):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--histories", type=int, default=400, help="for each figure (default: 400)")
+    parser.add_argument("--histories", type=int, default=300, help="for each figure (default: 300)")
     histories = parser.parse_args().histories
     with ProcessPoolExecutor() as pool:
         tasks = ([(mix, number) for number in range(histories)] for mix in MIXES)

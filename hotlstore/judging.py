@@ -80,6 +80,8 @@ class Evidence:
             if acceptance and item.series.run_ids == [acceptance.run_id] and verdict.coverage.scored:
                 verdict.verdict, verdict.reason = "no_worse", "This run is the accepted baseline."
                 verdict.fails_gate = fails_gate(verdict, gate)
+            if verdict.run_id != self.series[item.series.key].run_ids[-1]:
+                verdict.reason += " Later runs only replayed a cache, and were not judged."
         return verdicts
 
     def pair_verdicts(self, pairs: Iterable[tuple[Sample, Sample]], gate: Gate) -> list[Verdict]:
@@ -92,11 +94,9 @@ class Evidence:
 
     def profile_verdicts(self, gate: Gate) -> list[Verdict]:
         """The profiles of each suite's latest complete run against each other, both ways round."""
-        complete = [digest for digest in self.digests if digest.info.status == "completed"]
-        latest = {key.suite: digest for digest in complete for key in digest.samples if self.selection.holds(key)}
         verdicts = []
-        for suite, digest in sorted(latest.items()):
-            pairs = [pair for pair in lineup.rival_pairs(digest, suite) if self.selection.holds(pair[0].key)]
+        for rivals in lineup.latest_rivals(self.digests):
+            pairs = lineup.rival_pairs(rivals)
             # Each way round is the same two-sided test, so each is a family of its own.
             for family in (pairs, [(new, old) for old, new in pairs]):
                 verdicts += judge([assess_pair(Series(pair, self.catalogue)) for pair in family], gate)

@@ -98,7 +98,8 @@ def render_comparison(
     else:
         from hotlstore.render.verdicts_text import comparison_text
 
-        text = comparison_text(comparison, opened.location if isinstance(store, Store) else str(store)) + "\n"
+        location = opened.location if isinstance(store, Store) else str(store)
+        text = comparison_text(comparison, location, of_history=baseline is None and baseline_profile is None) + "\n"
     return Rendered(text, comparison)
 
 

@@ -12,13 +12,13 @@ from hotlstore.analysis.stratified import Scores, Splits, Strata, skewed_tail
 RISE, FALL = 1, -1
 
 # The one-sided level of a single test, set by simulation so that 90 nightly looks together stay under ALPHA.
-SPLIT_LEVEL = 1e-4
-_EARLY_LEVEL = 2e-3
+SPLIT_LEVEL = 5e-5
+_EARLY_LEVEL = 1.5e-3
 _SECOND_RUN_LEVEL = 1e-2
 _PLAIN_SHARE = 0.5
 """Of that level, for the test that weighs all cases alike."""
-_STABLE_EMPHASIS = 1.1
-# Before the spread of nights is known, a change this large that the cases alone prove is given the benefit of the doubt.
+_STABLE_EMPHASIS = 1.05
+# Before the spread of nights is known, a change this large that the cases alone prove is believed sooner.
 _LARGE_CHANGE = 0.1
 _LARGE_CHANGE_LEVEL = 0.1
 _LARGE_CHANGE_CASE_LEVEL = 1e-3
@@ -110,7 +110,7 @@ def _strongest(strata: Strata, plain: Splits, runs: Ints, direction: int, marked
     large = direction * plain.deltas[moved] >= _LARGE_CHANGE
     if large.any():
         by_cases = skewed_tail(direction * plain.z[moved], direction * plain.skew[moved]) / _LARGE_CHANGE_CASE_LEVEL
-        by_nights = tails[1] * (runs[moved] + 1) ** 2 / _LARGE_CHANGE_LEVEL
+        by_nights = tails[1] * (moved + 1) ** 2 / _LARGE_CHANGE_LEVEL
         adjusted[1, large] = np.minimum(adjusted[1], ALPHA * np.maximum(by_cases, by_nights))[large]
     which, at = np.unravel_index(adjusted.argmin(), adjusted.shape)
     if adjusted[which, at] > ALPHA:

@@ -6,6 +6,7 @@ import msgspec
 
 Name = Literal["regressed", "improved", "no_worse", "inconclusive", "not_comparable"]
 
+FIRST_RUN = "There is no earlier run to compare with."
 DEFAULT_MARGIN = 0.05
 """Of the scores' range."""
 

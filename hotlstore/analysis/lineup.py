@@ -73,7 +73,7 @@ def histories(digests: Sequence[Digest]) -> dict[SeriesKey, list[Sample]]:
         key: samples
         for key, samples in sorted(found.items())
         # A run that failed outright may name no real scorer. Its profile's next run puts that to rest.
-        if any(sample.tallies[:, : Tally.ERROR].any() for sample in samples)
+        if any(sample.answered for sample in samples)
         or (len(samples[-1].questions) and samples[-1].info.run_id == newest_of_profile[key[:2]])
     }
 
@@ -126,12 +126,24 @@ def profile_pairs(baseline: Digest, candidate: Digest, old: str, new: str) -> It
         yield wanted[key], candidate.samples.get(key) or Sample.absent(candidate.info, key)
 
 
-def rival_pairs(digest: Digest, suite: str) -> list[tuple[Sample, Sample]]:
-    """Each pair of a run's profiles, once. Where there are many, only each with the one that scored best."""
+def latest_rivals(digests: Sequence[Digest]) -> Iterator[list[Sample]]:
+    """For each suite, its latest complete run's samples. If that has one profile, each profile's latest."""
+    latest: dict[str, dict[str, Digest]] = defaultdict(dict)
+    newest: dict[str, Digest] = {}
+    for digest in digests:
+        for key in digest.samples if digest.info.status == "completed" else ():
+            latest[key.suite][key.profile_id] = newest[key.suite] = digest
+    for suite, runs in sorted(latest.items()):
+        together = {profile: digest for profile, digest in runs.items() if digest is newest[suite]}
+        chosen = sorted((together if len(together) > 1 else runs).items())
+        yield [sample for name, run in chosen for key, sample in run.samples.items() if key[:2] == (suite, name)]
+
+
+def rival_pairs(samples: Iterable[Sample]) -> list[tuple[Sample, Sample]]:
+    """Each pair of profiles under one scorer, once. Where there are many, only each with the one that scored best."""
     by_scorer: dict[str, list[Sample]] = defaultdict(list)
-    for key, sample in sorted(digest.samples.items()):
-        if key.suite == suite:
-            by_scorer[key.scorer].append(sample)
+    for sample in samples:
+        by_scorer[sample.key.scorer].append(sample)
     pairs: list[tuple[Sample, Sample]] = []
     for rivals in by_scorer.values():
         if len(rivals) <= _MOST_PROFILES_IN_ALL_PAIRS:

@@ -59,6 +59,11 @@ class Sample(NamedTuple):
         return cls(info, key, np.zeros(0, np.intp), tallies, np.zeros(0), telemetry, {})
 
     @property
+    def answered(self) -> bool:
+        """Some case has a score, be it fresh or replayed."""
+        return bool(self.tallies[:, : Tally.ERROR].any())
+
+    @property
     def higher_is_better(self) -> bool:
         return self.info.scorers.get(self.key.scorer, Scorer()).higher_is_better
 

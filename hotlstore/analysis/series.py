@@ -135,13 +135,10 @@ class Series:
     def changes(self, earlier: int, later: int) -> list[Changed]:
         """What differs in the thing under test. A run with no answers could not observe most of it."""
         old, new = self.samples[earlier], self.samples[later]
-        if old.facts == new.facts:
-            return []
-        observed = all(sample.tallies[:, : Tally.ERROR].any() for sample in (old, new))
         found = []
         for field, drift in FACT_DRIFT.items():
             was, now = old.facts.get(field, ()), new.facts.get(field, ())
-            if was != now and (observed or (was and now)):
+            if was != now and ((was and now) or (old.answered and new.answered)):
                 found.append(Changed(drift, field, ", ".join(was) or None, ", ".join(now) or None))
         return found
 

@@ -14,7 +14,7 @@ from hotlstore.analysis.distributions import ALPHA, Z_95, Floats, Interval, Ints
 
 # How far nights may vary, as a standard deviation on the logit scale, and the belief in each before any run is seen.
 NIGHT_SPREADS = np.array([0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.32, 0.45, 0.7, 1, 1.5, 2.5, 5, 12, 30])
-NIGHT_PRIOR = np.array([0.1, 0.08, 0.1, 0.2, 0.3, 0.16, 0.055, 4.7e-3, 2.7e-4, 2.5e-5, 4e-6, 1e-6, 1e-7, 1e-8, 1e-9])
+NIGHT_PRIOR = np.array([0.12, 0.08, 0.1, 0.18, 0.25, 0.16, 0.07, 0.028, 9e-3, 2.5e-3, 4e-4, 9e-5, 1e-5, 1e-6, 1e-7])
 _TYPICAL_VARIANCE = 0.1
 """Of a pass/fail case. Graded scores have no logit scale, so their nights are taken to vary as such a case's do."""
 

@@ -10,7 +10,7 @@ from hotlstore.analysis.assessment import Assessment, Outage, Shift
 from hotlstore.analysis.changes import FALL, RISE
 from hotlstore.analysis.distributions import ALPHA, Flags, Floats
 from hotlstore.analysis.drift import DRIFT_COLUMNS, MEASUREMENT_DRIFT
-from hotlstore.analysis.judgement import DEFAULT_MARGIN, Broken, BrokenCase, Gate, Name, Ratio, Verdict
+from hotlstore.analysis.judgement import DEFAULT_MARGIN, FIRST_RUN, Broken, BrokenCase, Gate, Name, Ratio, Verdict
 from hotlstore.analysis.paired import holm, ratio_interval
 from hotlstore.analysis.samples import Tally, mean_present
 from hotlstore.analysis.series import Series
@@ -80,7 +80,7 @@ def _uncompared(series: Series, gate: Gate) -> Verdict:
     verdict = Verdict(
         **series.key._asdict(),
         verdict="not_comparable",
-        reason="There is no earlier run to compare with.",
+        reason=FIRST_RUN,
         run_id=series.run_ids[-1],
         baseline_profile_id=None if first == series.key.profile_id else first,
         score=float(mean_present(series.scores[-1])) if coverage.scored else None,

@@ -227,7 +227,7 @@ def _case_section(title: str, cases: Sequence[StandingFailure | FlakyCase], most
     for case in cases:
         by_series.setdefault((case.suite, case.profile_id, case.scorer), []).append(case.case_id)
     lines = [
-        [name(suite), " / ", name(profile_id), " / ", name(scorer), f", {len(found):,}: ", *listed(found, most - 1)]
+        [name(suite), " / ", name(profile_id), " / ", name(scorer), f", {len(found):,}: ", *listed(found, max(3, most))]
         for (suite, profile_id, scorer), found in sorted(by_series.items(), key=lambda item: -len(item[1]))[:most]
     ]
     return Section(title + (f" ({most} of {len(by_series):,} series)" if len(by_series) > most else ""), lines)

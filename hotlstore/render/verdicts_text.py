@@ -1,6 +1,6 @@
 """`compare` and `report` for a terminal."""
 
-from hotlstore.analysis.judgement import Verdict
+from hotlstore.analysis.judgement import FIRST_RUN, Verdict
 from hotlstore.render import phrases
 from hotlstore.render.documents import Comparison, Digested
 from hotlstore.render.terminal import columns, counted
@@ -12,16 +12,21 @@ _REPORT_LINES = 2
 _REPORT_LABELS = ("Why", "Changed", "Broke", "Coverage", "Unpaired")
 
 
-def comparison_text(comparison: Comparison, store: str = "STORE") -> str:
+def comparison_text(comparison: Comparison, store: str, *, of_history: bool) -> str:
     verdicts = phrases.by_urgency(comparison.verdicts)
     lines = [*_heading(comparison), *_table(verdicts)]
+    first_runs = [verdict for verdict in verdicts if verdict.reason == FIRST_RUN and not verdict.fails_gate]
+    if first_runs:
+        lines += ["", f"{counted(len(first_runs), 'series has', 'series have')} no earlier run to compare with."]
+        if len({verdict.profile_id for verdict in verdicts}) > 1:
+            lines.append("To compare two profiles, give --baseline-profile and --candidate-profile.")
     for verdict in verdicts:
-        if verdict.baseline_run_id is None and not verdict.fails_gate and len(verdicts) > 1:
+        if verdict.reason == FIRST_RUN and not verdict.fails_gate:
             continue
         if phrases.needs_details(verdict) or verdict.baseline_profile_id or len(verdicts) == 1:
             details = phrases.details(verdict, store, _CASES_NAMED)
             lines += ["", _title(verdict), *columns(([title, "".join(words)] for title, words in details), "  ")]
-    if any(verdict.verdict == "regressed" or verdict.outage for verdict in verdicts if not verdict.baseline_profile_id):
+    if of_history and any(verdict.verdict == "regressed" or verdict.outage for verdict in verdicts):
         lines += ["", "If this is intended, accept it: hotl-store baseline STORE RUN_ID --reason TEXT"]
     return "\n".join(lines)
 

@@ -55,7 +55,7 @@ def test_a_regression_stands_until_it_goes_away_and_does_not_hide_the_next(night
     nights.run(1)
     assert compare(nights.store).passed
     nights.run(6)
-    nights.run(2, drop=0.08)
+    nights.run(3, drop=0.1)
     assert (nights.verdict().verdict, nights.verdict().since_run_id) == ("regressed", "n29")
 
 

@@ -19,7 +19,7 @@ def nights(tmp_path):
 def test_the_published_fall_of_gpt_4_and_rise_of_gpt_35(golden, cli, tmp_path):
     folder = golden / "imports" / "csv"
     expected = json.loads((folder / "expected.json").read_text())["files"]["llmdrift-prime.csv"]
-    cli("import", tmp_path / "store", folder / "llmdrift-prime.csv")
+    cli("import", tmp_path / "store", folder / "llmdrift-prime.csv", "--suite", "primes")
     for pair, name in zip(expected["paired"], ("regressed", "improved"), strict=True):
         profiles = "--baseline-profile", pair["baseline"], "--candidate-profile", pair["candidate"]
         done = cli("compare", tmp_path / "store", *profiles, "--format", "json", exit=int(name == "regressed"))
@@ -93,6 +93,13 @@ def test_profiles_in_one_run_and_across_runs(nights):
         ("small", "large", "n1"),
     ]
     assert np.prod([verdict["cost"]["ratio"] for verdict in listed]) == pytest.approx(1)
+
+
+def test_profiles_with_a_run_each_are_compared_in_their_latest(nights):
+    for profile_id, drop in (("a", 0.4), ("b", 0.3), ("a", 0)):
+        nights.run(1, drop, profile_id=profile_id)
+    verdict = report(nights.store)["profile_verdicts"][0]
+    assert (verdict["baseline_run_id"], verdict["run_id"], verdict["verdict"]) == ("n2", "n1", "regressed")
 
 
 @pytest.mark.parametrize(
