@@ -147,7 +147,7 @@ def _files_of(store: Store, run_ids: set[str], evidence_only: bool) -> Select:
         chosen: set[str] = set()
         kept: set[str] = set()  # A result stays, even if a piece of evidence has the same bytes.
         # An imported run's files are its harness's own logs, transcripts and all.
-        raw = ("results/", *_EVIDENCE_FOLDERS) if "import" in binding.ref.meta else _EVIDENCE_FOLDERS
+        raw = ("results/", *_EVIDENCE_FOLDERS) if binding.ref.meta.get("source") == "kept" else _EVIDENCE_FOLDERS
         for prefix, _, tree in store.walk_versions(binding):
             (kept if evidence_only and not prefix.startswith(raw) else chosen).update(tree.files.values())
         return chosen - kept

@@ -54,10 +54,14 @@ def delete_leftovers(store: Store) -> list[str]:
     files = [*retired, *filter(_is_temporary, stray_files(store))]
     for file in files:
         store.backend.delete(file)
-    if isinstance(store.backend, FolderBackend):
-        # An earlier try may have died between changing a pack's name and syncing. Any deletion syncs the folder.
-        store.backend.delete(f"packs/{TEMPORARY_PREFIX}")
+    settle_packs(store)
     return files
+
+
+def settle_packs(store: Store) -> None:
+    """Before relying on what an earlier try did: it may have died between adding or removing a pack and syncing."""
+    if isinstance(store.backend, FolderBackend):
+        store.backend.delete(f"packs/{TEMPORARY_PREFIX}")  # No such file, but any deletion syncs the folder.
 
 
 def _retire(store: Store, packs: list[str]) -> None:

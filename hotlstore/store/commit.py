@@ -1,5 +1,7 @@
 """The commit protocol: publish the packs, then claim the next record number. It needs no lock."""
 
+import os
+import time
 from collections.abc import Callable
 
 import msgspec
@@ -23,6 +25,7 @@ from hotlstore.store.store import Store
 from hotlstore.store.transaction import Restart, Transaction
 
 _MAX_RESTARTS = 1000
+_LONGEST_PAUSE_SECONDS = 2
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -78,6 +81,7 @@ def commit(store: Store, change: Change, recheck: Callable[[], None] | None = No
     """
     added = [*change.packs, *(pack for packs in change.swaps.values() for pack in packs)]
     store.create()
+    losses = 0
     while True:
         number = store.state.size + 1  # Before the checks: another thread may refresh the log at any time.
         store.require_sound_log()
@@ -106,9 +110,18 @@ def commit(store: Store, change: Change, recheck: Callable[[], None] | None = No
             store.adopt(data, record)
             return record
         summary.discard()
+        losses += 1
+        if store.backend.concurrency > 1:
+            _back_off(losses)
         store.refresh()
         if store.state.size < number:
             raise StorageError(f"{record_file(number)} is taken in {store.location}, but is not a file of its log")
+
+
+def _back_off(losses: int) -> None:
+    """Over a network, writers that all retry at once mostly collide again. The first retry is immediate."""
+    longest = min(0.05 * (2 ** min(losses, 10) - 2), _LONGEST_PAUSE_SECONDS)
+    time.sleep(longest * os.urandom(1)[0] / 255)
 
 
 def _summarise(store: Store, number: int, transaction: Transaction) -> Summary | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import msgspec
 
 _GOOD_COPY = "Bring it back from a good copy: `hotl-store sync GOOD_STORE STORE`."
-_ACCEPT = "If you replaced the store on purpose, run `hotl-store verify STORE --accept-head`."
 _ADVICE = {
     "identity-missing": _GOOD_COPY,
     "identity-corrupt": _GOOD_COPY,
@@ -14,9 +13,9 @@ _ADVICE = {
     "record-invalid": "The log was not written by hotl-store. Compare it with a copy that you trust.",
     "chain-broken": "A record was rewritten. Compare the log with a copy that you trust.",
     "summary-mismatch": "A record or its summary was rewritten. Compare the log with a copy that you trust.",
-    "rollback": f"The newest commits are gone. {_GOOD_COPY} {_ACCEPT}",
-    "rewrite": f"History was rewritten. Compare the log with a copy that you trust. {_ACCEPT}",
-    "foreign-store": f"This is another store. Check the location. {_ACCEPT}",
+    "rollback": f"The newest commits are gone. {_GOOD_COPY}",
+    "rewrite": "History was rewritten. Compare the log with a copy that you trust.",
+    "foreign-store": "This is another store. Check the location.",
     "head-not-found": "The store was cut short, rewritten or replaced since that head. Find a copy that holds it.",
     "pack-missing": _GOOD_COPY,
     "pack-corrupt": _GOOD_COPY,

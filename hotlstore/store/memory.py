@@ -68,9 +68,12 @@ class HeadMemory:
 def compare_with_head(state: LogState, store_id: str, trusted: Head, source: str) -> Finding | None:
     """Check that the log starts with the history that `trusted` names. Says nothing about later records."""
     if store_id != trusted.store_id:
-        return finding("foreign-store", f"this is store {store_id}, but {source} is of store {trusted.store_id}")
-    if state.size < trusted.number:
-        return finding("rollback", f"the log ends at record {state.size}, but {source} is record {trusted.number}")
-    if state.hashes[trusted.number] not in (None, trusted.sha256):
-        return finding("rewrite", f"record {trusted.number} is not the one that {source} names")
-    return None
+        found = finding("foreign-store", f"this is store {store_id}, but {source} is of store {trusted.store_id}")
+    elif state.size < trusted.number:
+        found = finding("rollback", f"the log ends at record {state.size}, but {source} is record {trusted.number}")
+    elif state.hashes[trusted.number] not in (None, trusted.sha256):
+        found = finding("rewrite", f"record {trusted.number} is not the one that {source} names")
+    else:
+        return None
+    way_out = "If you replaced the store on purpose, run `hotl-store verify STORE --accept-head`."
+    return msgspec.structs.replace(found, advice=f"{found.advice} {way_out}")

@@ -10,7 +10,7 @@ from hotlstore.errors import CheckFailed, DamageError, InputError
 from hotlstore.progress import Progress
 from hotlstore.store.audit import Audit, check_binding, check_log_objects, check_pack, damaged_packs, verify
 from hotlstore.store.backend import Backend, Location, open_backend
-from hotlstore.store.clean import delete_leftovers
+from hotlstore.store.clean import delete_leftovers, settle_packs
 from hotlstore.store.log import batch_file, read_record_bytes
 from hotlstore.store.memory import compare_with_head
 from hotlstore.store.objects import ObjectReader
@@ -141,25 +141,40 @@ def _fast_forward(good: Store, copy: Store, result: Synced, progress: Progress |
         raise Restart
     for number in copy.state.unwritten:
         backend.put(record_file(number), state.raw[number - 1])
+    present = {f"packs/{name}" for name in backend.list("packs")}
+    settle_packs(copy)
+    done = 0
     for group in _whole_groups(good, records):
-        for pack in (pack for record in group for pack in record.added_packs if pack.blake3 in state.packs):
-            data = _read_pack(good, pack)
-            if not backend.put(pack.file, data) and check_pack(backend, pack):
-                _replace(backend, pack.file, data)
-            result.packs_copied += 1
-            result.bytes_copied += pack.size
-        lines = state.raw[group[0].number - 1 : group[-1].number]
-        batch = b"".join(lines) if len(lines) > 1 else None
-        if batch:
-            backend.put(batch_file(batch), batch)
-        for record, line in zip(group, lines, strict=True):
-            if not backend.put(record_file(record.number), line) and read_record_bytes(backend, record.number) != line:
-                raise ForkError(f"the stores have forked [fork]: record {record.number} of the target was just written")
-            result.records_copied += 1
-        if batch:
-            backend.delete(batch_file(batch))
-        if progress:
-            progress(group[-1].number - records[0].number + 1, len(records))
+        for record in group:
+            for pack in record.added_packs:
+                if pack.blake3 in state.packs and (pack.file not in present or check_pack(backend, pack)):
+                    _copy_pack(good, backend, pack, result)
+            done += 1
+            if progress:
+                progress(done, len(records))
+        _copy_records(good, backend, range(group[0].number, group[-1].number + 1))
+        result.records_copied += len(group)
+
+
+def _copy_pack(good: Store, backend: Backend, pack: PackInfo, result: Synced) -> None:
+    data = _read_pack(good, pack)
+    if not backend.put(pack.file, data) and check_pack(backend, pack):
+        _replace(backend, pack.file, data)
+    result.packs_copied += 1
+    result.bytes_copied += pack.size
+
+
+def _copy_records(good: Store, backend: Backend, numbers: range) -> None:
+    """Through a batch file, several records take effect at once, with the first of them."""
+    lines = good.state.raw[numbers.start - 1 : numbers.stop - 1]
+    batch = b"".join(lines) if len(lines) > 1 else None
+    if batch:
+        backend.put(batch_file(batch), batch)
+    for number, line in zip(numbers, lines, strict=True):
+        if not backend.put(record_file(number), line) and read_record_bytes(backend, number) != line:
+            raise ForkError(f"the stores have forked [fork]: somebody has just written record {number} to the target")
+    if batch:
+        backend.delete(batch_file(batch))
 
 
 def _whole_groups(good: Store, records: list[Record]) -> Iterator[list[Record]]:

@@ -28,6 +28,15 @@ def test_only_what_is_new_is_copied(source, target):
     assert files_in(source) == files_in(target)
 
 
+def test_packs_that_an_interrupted_sync_left_are_checked_and_not_copied_again(source, target):
+    for name in ("whole", "damaged"):
+        [pack] = put_run(source, name, {}).packs
+        shutil.copy(source / pack.file, target / pack.file)
+    flip(target / pack.file)
+    assert sync(source, target).packs_copied == 1
+    assert files_in(source) == files_in(target)
+
+
 def test_a_purge_is_carried_over_and_an_old_copy_does_not_undo_it(source, target, tmp_path):
     shutil.copytree(target, tmp_path / "old")
     purge(source, values=["answer in run-1"], reason="leak", apply=True)
