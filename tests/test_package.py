@@ -14,7 +14,10 @@ from hotlstore_cli.main import cli as group
 
 ROOT = Path(__file__).resolve().parent.parent
 # Each part may import only those before it.
-LAYERS = ["errors", "progress", "compression", "proofs", "keys", "redaction", "store", "records", "analysis", "history", "importers", "render", "reporting", "collect", "evals", "demo"]
+LAYERS = [
+    *("errors", "progress", "compression", "retry", "redaction", "store", "proofs", "keys", "records", "analysis"),
+    *("history", "importers", "judging", "render", "reporting", "collect", "evals", "demo"),
+]
 
 
 def imports_of(path):
