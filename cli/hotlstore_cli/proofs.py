@@ -147,11 +147,15 @@ def verify_proof(proof: str, key: str | None, file: str | None, extract: str | N
 def _write(data: bytes, output: str | None) -> None:
     from hotlstore.keys import holds_signing_key
 
-    if output in (None, "-"):
+    if output is None or output == "-":
         emit_bytes([data])
         return
-    if holds_signing_key(str(output)):
+    if holds_signing_key(output):
         raise click.UsageError(f"{output} holds a signing key, and was not replaced: choose another file")
-    is_device = os.path.exists(str(output)) and not os.path.isfile(str(output))
-    with click.open_file(str(output), "wb", atomic=not is_device) as file:
-        file.write(data)
+    is_device = os.path.exists(output) and not os.path.isfile(output)
+    try:
+        with click.open_file(output, "wb", atomic=not is_device) as file:
+            file.write(data)
+    except OSError as error:
+        error.filename = output  # Not the temporary file's name.
+        raise

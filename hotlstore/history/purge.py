@@ -60,7 +60,10 @@ def purge(
     """
     objects, runs, values = ([each] if isinstance(each, str) else each for each in (objects, runs, values))
     if sum(map(bool, (objects, runs, evidence_before, scan or values))) != 1:
-        raise InputError("choose what to purge in one way: by object, by run, by age, or by scanning for secrets")
+        raise InputError(
+            "choose what to purge in one way: by secret (--value-env, --value-file, --scan), "
+            "by age (--older-than, --before), by --run or by --object"
+        )
     if evidence_only and not (runs or evidence_before):
         raise InputError("only a purge by run can be limited to evidence")
     _check_reason(reason, values, apply)

@@ -70,6 +70,8 @@ def origin_of(key_name: str, store_id: str) -> str:
 
 def open_checkpoint(note: bytes, verifier: Verifier) -> Checkpoint:
     """Check the signature, and that the origin is the key's name or a store directly below it."""
+    if note.startswith(_PROOF_HEADER.encode()):
+        raise ProofError("it is a proof, not a checkpoint: check it with `hotl-store verify-proof`")
     checkpoint = parse_checkpoint(open_note(note, [verifier]))
     if checkpoint.origin != (origin_of(verifier.name, checkpoint.store_id) if checkpoint.store_id else verifier.name):
         raise ProofError(f"the checkpoint is of the log {checkpoint.origin[:200]!r}, not of one of {verifier.name!r}")
