@@ -111,3 +111,8 @@ class Verdict(msgspec.Struct, kw_only=True):
     tokens: Ratio | None = None
     latency: Ratio | None = None
     accepted: Acceptance | None = None
+
+    @property
+    def is_about_cases(self) -> bool:
+        """The cases that moved are worth naming. On a quiet night of a history, they are only the flaky ones."""
+        return self.verdict in ("regressed", "improved") or self.baseline_runs == 1

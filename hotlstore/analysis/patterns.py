@@ -17,6 +17,7 @@ STANDING_RUNS = 3
 FLAKY_WINDOW = 20
 TREND_RUNS = 7
 _NOTABLE_TREND = 1.1
+_FEWEST_PASSES = 0.25
 
 
 class InSeries(msgspec.Struct, frozen=True, gc=False):
@@ -65,8 +66,8 @@ class DriftEvent(msgspec.Struct, frozen=True):
 
 
 def has_failures(series: Series) -> bool:
-    """On other scales, such as a distance or a log-likelihood, no score means that a case failed."""
-    return series.pass_fail or (series.in_unit and series.higher_is_better)
+    """On a scale such as a similarity or a log-likelihood, falling short of a pass is no failure."""
+    return series.pass_fail or (series.in_unit and bool(mean_present(series.passed.ravel()) >= _FEWEST_PASSES))
 
 
 def standing_failures(series: Series) -> list[StandingFailure]:

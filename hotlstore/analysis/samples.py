@@ -192,12 +192,12 @@ def _array(table: RunTable, name: str, kind: type, convert: Callable[[Any], Any]
 
 
 def _with_true_passes(table: RunTable, kinds: Ints, scores: Floats) -> Ints:
-    """A source with no outcomes has every score above zero called a pass. Where lower is better, that is backwards."""
+    """Where a source names no outcome, a 1 is called a pass. If lower is better, the pass is the 0."""
     for name, scorer in table.info.scorers.items():
         if not scorer.higher_is_better:
             rows = _array(table, "scorer", bool, name.__eq__) & (kinds <= Tally.FAIL)
-            if np.array_equal(kinds[rows] == Tally.PASS, scores[rows] > 0):
-                kinds = np.where(rows, Tally.FAIL - kinds, kinds)
+            if np.array_equal(kinds[rows] == Tally.PASS, scores[rows] == 1):
+                kinds = np.where(rows, np.where(scores <= 0, Tally.PASS, Tally.FAIL), kinds)
     return kinds
 
 

@@ -47,9 +47,7 @@ def cases_worth_evidence(verdicts: Iterable[Verdict], all_series: Mapping[Series
 
 
 def _broken(verdict: Verdict) -> list[BrokenCase]:
-    """On a quiet night of a long history, flaky cases that happened to fail did not break."""
-    moved = verdict.since_run_id or verdict.baseline_runs == 1
-    return verdict.broke.stable + (verdict.broke.flaky if moved else [])
+    return verdict.broke.stable + (verdict.broke.flaky if verdict.is_about_cases else [])
 
 
 def _cases(series: Series, verdict: Verdict) -> list[tuple[str, str, list[str]]]:

@@ -112,7 +112,6 @@ def needs_details(verdict: Verdict) -> bool:
 def details(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phrase]]:
     """What stands behind a verdict, as labelled phrases. `most` limits each list of cases."""
     yield "Why", [verdict.reason]
-    moved = verdict.since_run_id is not None or verdict.baseline_profile_id is not None
     if verdict.p_value is not None:
         was, now = (score(value, verdict.is_share) for value in (verdict.baseline_score, verdict.score))
         runs = f"{was} in {counted(verdict.baseline_runs, 'run')} -> {now} in {counted(verdict.candidate_runs, 'run')}"
@@ -135,14 +134,6 @@ def details(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phra
         yield "Coverage", [f"{', '.join(gaps)} of {counted(seen.expected, 'case')}"]
     if verdict.unpaired_cases:
         yield "Unpaired", [f"{len(verdict.unpaired_cases):,} revised: ", *listed(verdict.unpaired_cases, most)]
-    if moved or verdict.baseline_runs == 1:
-        yield from _broken(verdict, store, most)
-    for measure, ratio in (("cost", verdict.cost), ("tokens", verdict.tokens), ("latency", verdict.latency)):
-        if ratio and (moved or verdict.baseline_runs == 1):
-            yield (
-                measure.title(),
-                [f"{measured(measure, ratio.baseline)} -> {measured(measure, ratio.candidate)} a call, {times(ratio)}"],
-            )
     if verdict.accepted:
         yield (
             "Baseline",
@@ -152,6 +143,15 @@ def details(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phra
                 name(verdict.accepted.reason),
             ],
         )
+    if not verdict.is_about_cases:
+        return
+    yield from _broken(verdict, store, most)
+    for measure, ratio in (("cost", verdict.cost), ("tokens", verdict.tokens), ("latency", verdict.latency)):
+        if ratio:
+            yield (
+                measure.title(),
+                [f"{measured(measure, ratio.baseline)} -> {measured(measure, ratio.candidate)} a call, {times(ratio)}"],
+            )
 
 
 def changed(item: Changed) -> Phrase:

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from hotlstore.history.runs import find_run
 from hotlstore.reporting import compare, render_report, report
+from hotlstore.store import Store
 from nights import Nights
 
 MARKUP = "<b>@all</b> | `x` [a](http://b) \x1b[2J\n# "
@@ -74,6 +75,13 @@ def test_the_text_report_leads_with_verdicts_and_fits_a_screen(cli, history):
     assert len(lines) <= 36 and max(map(len, lines)) <= 110
 
 
+def test_scores_that_hardly_ever_pass_have_no_standing_failures(tmp_path):
+    nights = Nights(tmp_path)
+    for _ in range(3):
+        nights.record([{"case_id": f"c{n}", "score": 0.8} for n in range(5)], suite="s", profile_id="p")
+    assert report(nights.store)["standing_failures"] == []
+
+
 def test_last_and_since(cli, history):
     assert [run["run_id"] for run in report(history, last=2)["runs"]] == ["n14", "n15"]
     assert len(report(history, since="2026-01-14")["runs"]) == 3
@@ -83,8 +91,6 @@ def test_last_and_since(cli, history):
 
 
 def test_damage_is_named_and_never_passes(cli, copy):
-    from hotlstore.store import Store
-
     (copy / find_run(Store(copy), "n15").packs[0].file).unlink()
     assert "n15" in cli("compare", copy, "--profile", "b", exit=1).stdout
     assert "n15" in cli("compare", copy, "--baseline", "n0", exit=1).stdout
