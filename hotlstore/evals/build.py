@@ -40,6 +40,7 @@ from hotlstore.progress import Progress
 from hotlstore.store import object_id
 
 DEFAULT_PARENT = Path(".hotl", "evals")
+MAX_CAPTURES = 500_000
 
 
 class Built(msgspec.Struct):
@@ -88,6 +89,8 @@ def build_project(
     folder, gap_ms = ProjectFolder(staging), duration_ms(episode_gap)
     first = _first_page(source, workload, duration_ms(last), None if to is None else to_ms(to), folder)
     scope = first.canonical_scope
+    if first.capture_count > MAX_CAPTURES:
+        raise InputError(f"the window has {first.capture_count:,} traces, over {MAX_CAPTURES:,}: give a shorter --last")
     with _locked(staging):
         state = BuildState("hotl.eval-build-state.v1", name, store_location, scope, first.replay_cursor, gap_ms)
         folder.write(".gitignore", b"# Real traces: keep all of this out of git.\n*\n")

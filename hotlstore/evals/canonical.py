@@ -16,7 +16,7 @@ Document = TypeVar("Document")
 
 MAX_DEPTH = 200
 _LARGEST_EXACT = 2**53
-_USER_VALUES = ("candidate", "state")
+_USER_VALUES = ("candidate", "state", "error")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -71,7 +71,7 @@ def load(data: bytes, kind: type[Document], what: str) -> Document:
 
 def convert(value: object, kind: type[Document], what: str) -> Document:
     try:
-        return msgspec.convert(_with_whole_numbers(value), kind)
+        return msgspec.convert(_as_field(value), kind)
     except ValueError as error:
         raise InputError(f"{what}: {error}") from None
 
@@ -103,12 +103,14 @@ def _integer(text: str) -> int:
     return int(text)
 
 
-def _with_whole_numbers(value: Any) -> Any:
-    """In a document's own fields `5.0` is the integer 5, as in ECMAScript. Users' values keep their spelling."""
+def _as_field(value: Any) -> Any:
+    """In a document's own fields `5.0` is the integer 5, as in ECMAScript. Users' values stay as they are."""
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise ValueError(f"{value[:60]!r} holds half of a surrogate pair, which is not text")
     if isinstance(value, dict):
-        return {key: item if key in _USER_VALUES else _with_whole_numbers(item) for key, item in value.items()}
+        return {key: item if key in _USER_VALUES else _as_field(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_whole_numbers(item) for item in value]
+        return [_as_field(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

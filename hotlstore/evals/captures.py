@@ -18,6 +18,7 @@ _NULL = Raw(b"null")
 _W3C_TRACE = re.compile(r"(?!0{32})[0-9a-f]{32}").fullmatch
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}").fullmatch
 _REMEMBERED_MESSAGES = 100_000
+_LATEST_MS = to_ms("9999-01-01")
 
 
 class Unusable(Exception):
@@ -65,10 +66,13 @@ class Envelope(msgspec.Struct, gc=False):
         written = self.ts or self.created_at or self.uploaded
         if written is None:
             raise Unusable("missing_timestamp")
-        try:
-            return to_ms(str(written))
-        except InputError:
+        try:  # A number counts seconds or, where that would be thousands of years, milliseconds.
+            time = to_ms(written) if isinstance(written, str) else int(written * (1000 if written < 1e11 else 1))
+        except (InputError, TypeError):
             raise Unusable("malformed_timestamp") from None
+        if not 0 <= time < _LATEST_MS:
+            raise Unusable("malformed_timestamp")
+        return time
 
     def sent(self) -> tuple[Any, list[bytes]]:
         """The system prompt, and each message as JSON."""

@@ -114,12 +114,18 @@ def test_a_moved_cache_marker_does_not_part_two_calls():
         ({**FIRST, "schema_version": 9}, "unknown_schema_version"),
         ({**FIRST, "ts": None}, "missing_timestamp"),
         ({**FIRST, "ts": "soon"}, "malformed_timestamp"),
-        ({**FIRST, "ts": "1960-01-01"}, "stale"),
+        ({**FIRST, "ts": "9999-12-31T23:00:00-05:00"}, "malformed_timestamp"),
         ({**FIRST, "workload_id": "other"}, "workload_mismatch"),
     ],
 )
 def test_an_unusable_file_is_excluded_with_its_reason(capture, reason):
     assert read(capture) == reason
+
+
+def test_times_in_any_spelling():
+    spellings = ["2026-12-01T00:00:00Z", "2026-12-01 01:00:00+01:00", "2026-12-01T00:00", 1796083200, 1796083200000]
+    assert {read({**FIRST, "ts": ts}).time for ts in spellings} == {1796083200000}
+    assert CallReader("w", 1001).read(0, json.dumps(FIRST).encode()) == "stale"
 
 
 KEYS = st.sampled_from(["role", "content", "type", "text", "tool_calls", "function", "choices", "message", "delta"])

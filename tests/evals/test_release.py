@@ -20,6 +20,7 @@ from hotlstore.evals.grade import grade
 from hotlstore.evals.publish import Prepared, preview, publish
 from hotlstore.evals.registry import StoreRegistry
 from hotlstore.evals.tidy import tidy_project
+from hotlstore.history.runs import list_runs
 from hotlstore.proofs.note import Signer
 from hotlstore.store import Store, object_id
 from planted import generate_secrets
@@ -228,3 +229,10 @@ def test_an_approval_dated_before_its_check_is_refused(approved):
     edit_json(approved.project / "approval.json", lambda approval: approval.update(approved_at="2026-12-09T00:00:00Z"))
     with pytest.raises(CheckFailed, match="out of order"):
         check_project(approved.project)
+
+
+def test_gradings_in_a_row_keep_their_order(approved):
+    seal(approved)
+    for run_id in "cba":
+        grade(approved.store, "refunds", FIXTURES / "monday.jsonl", run_id=run_id, split="heldout")
+    assert [run.ref.name for run in list_runs(Store(approved.store))] == list("cba")

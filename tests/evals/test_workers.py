@@ -93,7 +93,7 @@ def test_a_hang_costs_only_its_own_job():
 
 
 def test_long_text_crosses_whole(node):
-    text = "é\U0001f600\u2028\n" * 40_000
+    text = "é\U0001f600\u2028\n" * 120_000 + "\ud83d"
     assert (
         run(python("return given"), text) == run(javascript("return given"), text) == [{"task": {}, "candidate": text}]
     )

@@ -14,7 +14,7 @@ import resource
 import sys
 import time
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 ALLOWED = (
@@ -35,8 +35,13 @@ class Snapshot:
         self.own = {path.partition("/")[0].removesuffix(".py") for path in sources}
         words = set(re.findall(r"\w+", " ".join(sources.values())))
         self.standard = words.intersection(ALLOWED.split()) - self.own
-        for name in sorted(self.standard):  # Once here, and not in every fork.
+        # Imported and compiled once here, and not in every fork.
+        for name in sorted(self.standard):
             importlib.import_module(name)
+        self.compiled: dict[str, CodeType] = {}
+        for path, source in sources.items():
+            with contextlib.suppress(Exception):  # It fails again in the fork that imports it, which says why.
+                self.compiled[path] = compile(source, path, "exec")
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         stem = name.replace(".", "/")
@@ -50,9 +55,9 @@ class Snapshot:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        path = module.__spec__.origin if module.__spec__ else None
+        path = str(module.__spec__ and module.__spec__.origin)
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": self.guarded_import}
-        exec(compile(self.sources.get(path or "", ""), path or "", "exec"), vars(module))
+        exec(self.compiled.get(path) or compile(self.sources.get(path, ""), path, "exec"), vars(module))
 
     def guarded_import(self, name: str, *rest: Any) -> ModuleType:
         is_relative = len(rest) > 3 and rest[3]
@@ -100,7 +105,7 @@ def call(snapshot: Snapshot, entrypoint: str, function: str, argument: object) -
                 raise RuntimeError("it waits for something outside itself")
             except StopIteration as finished:
                 value = finished.value
-        return {"value": json.dumps(value, allow_nan=False)}
+        return {"value": json.dumps(value, allow_nan=False, ensure_ascii=False)}
     except MemoryError:
         pass  # Answered below, once the traceback has let go of the memory.
     except BaseException as error:
@@ -134,7 +139,7 @@ def in_fork(tree: dict[str, Any], function: str, argument: object, world: dict[s
 
 def main() -> None:
     sys.modules["_datetime"] = None  # type: ignore[assignment]  # The C version would read the real clock.
-    with open(os.dup(1), "w", buffering=1) as replies:
+    with open(os.dup(1), "w", buffering=1, encoding="utf-8", errors="backslashreplace") as replies:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_RDWR), stream)
         setup = json.loads(sys.stdin.buffer.readline())
@@ -150,7 +155,7 @@ def main() -> None:
                 answer = in_fork(setup["verifier"], "verify", outcome, *limits)
             if "value" in answer:
                 answer = {"replay": replay["value"], "verification": answer["value"]}
-            replies.write(json.dumps(answer) + "\n")
+            replies.write(json.dumps(answer, ensure_ascii=False) + "\n")
 
 
 if __name__ == "__main__":

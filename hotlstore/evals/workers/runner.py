@@ -25,6 +25,7 @@ MAX_INPUT_BYTES = 4 << 20
 MAX_RESULT_BYTES = 2 << 20
 MEMORY_BYTES = 512 << 20
 _NODE_HEAP_MIB = 96
+_PROCESS_KIB = 1 << 20  # Covers array buffers. Node.js 24 reserves half of it for code as it starts.
 _JOBS_PER_PROCESS = 200
 _START_SECONDS = 30
 _KEPT_STDERR_BYTES = 8192
@@ -92,7 +93,7 @@ class Runner:
         self._stop()
         # The CPU limit ends a spinning worker even if this process is killed first.
         seconds = _START_SECONDS + _JOBS_PER_PROCESS * self._timeout_ms // 1000
-        limits = f'ulimit -c 0; ulimit -t {seconds}; ulimit -d {MEMORY_BYTES >> 10}; exec "$@"'
+        limits = f'ulimit -c 0; ulimit -t {seconds}; ulimit -d {_PROCESS_KIB}; exec "$@"'
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", limits, "sh", *self._command],
             stdin=subprocess.PIPE,
