@@ -1,8 +1,8 @@
 """What rows from outside must satisfy before they are stored for ever."""
 
-import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -66,12 +66,9 @@ def checked_table(table: RunTable, redactor: Redactor) -> RunTable:
     if not table.size:
         return RunTable(info, 0, {})
     table = RunTable(info, table.size, {name: _checked_column(table, name, redactor) for name in COLUMNS})
-    for outcome, score in set(zip(table.column("outcome"), table.column("score"), strict=True)):
+    for number, (outcome, score) in enumerate(zip(table.column("outcome"), table.column("score"), strict=True), 1):
         if (score is None) == (outcome in _SCORE_OF):
-            number = list(zip(table.column("outcome"), table.column("score"), strict=True)).index((outcome, score)) + 1
-            raise InputError(
-                f"row {number} is `{outcome}` with score {score}: `pass` and `fail`, and only they, have one"
-            )
+            raise InputError(f"row {number} is `{outcome}` with score {score}: only `pass` and `fail` have one, always")
     _refuse_repeated_rows(table)
     return table
 
@@ -129,24 +126,31 @@ def _checked_column(table: RunTable, name: str, redactor: Redactor) -> list[Any]
         cause, _, index = redactor.redact_text(str(error)).partition(" - at `$[")
         hint = "; use pass, fail, error, unscored or not_run" if name == "outcome" else ""
         raise InputError(f"row {int(index.partition(']')[0]) + 1}, `{name}`: {cause}{hint}") from None
-    distinct: set[Any] = set(values) - {None}
-    sample = next(iter(distinct), None)
+    sample = next((value for value in values if value is not None), None)
     if isinstance(sample, str | tuple):
-        check_names(distinct if isinstance(sample, str) else [v for group in distinct for v in group], name, redactor)
-        if name in KEY_COLUMNS and "" in distinct:
+        # Nearly all distinct, a column is cheaper to check whole than to make a set of.
+        names = list(filter(None, values if len(set(values[:100])) > 50 else set(values)))
+        check_names(names if isinstance(sample, str) else list(chain.from_iterable(names)), name, redactor)
+        if name in KEY_COLUMNS and "" in values:
             raise InputError(f"row {values.index('') + 1}: `{name}` is empty")
     elif sample is not None:
-        least = 1 if name == "repetition" else 0 if name in _AMOUNTS else -math.inf
-        for value in distinct:
-            if not (least <= value and abs(value) <= (2**53 if isinstance(value, int) else _LARGEST)):
+        least = 1 if name == "repetition" else 0 if name in _AMOUNTS else -_LARGEST
+        most = 2**53 if isinstance(sample, int) else _LARGEST
+        for number, value in enumerate(values, 1):
+            if value is not None and not least <= value <= most:
                 rule = "a finite number" + (f", {least} or more" if least >= 0 else "")
-                raise InputError(f"row {values.index(value) + 1}: `{name}` is {value}, and must be {rule}")
+                raise InputError(f"row {number}: `{name}` is {value}, and must be {rule}")
     return values
+
+
+def all_distinct(columns: list[list[Any]], size: int) -> bool:
+    """Whether no two rows agree in all these columns. Comparing hashes first saves holding a tuple for each row."""
+    return len(set(map(hash, zip(*columns, strict=True)))) == size or len(set(zip(*columns, strict=True))) == size
 
 
 def _refuse_repeated_rows(table: RunTable) -> None:
     varying = [table.column(name) for name in KEY_COLUMNS if name == "case_id" or len(table.coded(name)[0]) > 1]
-    if len(set(zip(*varying, strict=True))) == table.size:
+    if all_distinct(varying, table.size):
         return
     first: dict[tuple[Any, ...], int] = {}
     for number, key in enumerate(zip(*varying, strict=True), 1):

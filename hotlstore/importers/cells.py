@@ -1,5 +1,6 @@
 """The recognised columns of a sheet, and their conversion. An error names the line, the column and the value."""
 
+import marshal
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -17,6 +18,7 @@ from hotlstore.records.table import MAX_ROWS
 Value = TypeVar("Value")
 
 _BATCH_ROWS = 5000
+_DESCRIBING = ("suite", "profile_id", "model", "input")
 _TOTALS = {"total", "totals", "grand total", "average", "overall"}
 
 
@@ -31,29 +33,32 @@ class Cells:
         self.totals_dropped = False
         hashed = {index for field in ("input", "target") for index in self.fields.get(field, ())}
         kept = {index for field, indexes in self.fields.items() if field != "output" for index in indexes}
-        self._columns: dict[int, list[str]] = {index: [] for index in kept}
+        self._batches: dict[int, list[bytes]] = {index: [] for index in kept}
         rows, last = sheet.rows(), None
         while batch := list(islice(rows, _BATCH_ROWS)):
-            for index, column in self._columns.items():
+            for index, batches in self._batches.items():
                 texts = list(map(itemgetter(index), batch))
-                shared = {text: _text_hash(text) if index in hashed else text for text in set(texts)}
-                column.extend(map(shared.__getitem__, texts))
+                if len(distinct := set(texts)) < len(texts):  # Equal texts share one string.
+                    shared = {text: _text_hash(text) if index in hashed else text for text in distinct}
+                    texts = list(map(shared.__getitem__, texts))
+                elif index in hashed:
+                    texts = list(map(_text_hash, texts))
+                batches.append(marshal.dumps(texts))
             self.size, last = self.size + len(batch), batch[-1]
             if self.size > MAX_ROWS:
                 raise InputError(f"there are more than {MAX_ROWS:,} rows: split the file")
         if last and isinstance(sheet, Delimited) and self._is_total(last):
             self.size, self.totals_dropped = self.size - 1, True
-            for column in self._columns.values():
-                column.pop()
         if not self.size:
             raise InputError("there is a header, but no results below it")
 
     def texts(self, index: int) -> list[str]:
-        return self._columns[index]
+        """A column is packed until it is needed: as strings, short cells take seven times the memory."""
+        return list(islice(chain.from_iterable(map(marshal.loads, self._batches[index])), self.size))
 
     def converted(self, index: int, convert: Callable[[str], Value]) -> list[Value]:
         """Convert each distinct text once. A column that holds one text throughout gives one value."""
-        texts = self._columns[index]
+        texts = self.texts(index)
         values: dict[str, Value] = {}
         for text in dict.fromkeys(texts):
             try:
@@ -65,29 +70,31 @@ class Cells:
     def field(self, name: str, convert: Callable[[str], Value]) -> list[Value] | None:
         return self.converted(self.fields[name][0], convert) if name in self.fields else None
 
-    def numbers(self, index: int, mark: str | None) -> list[float | None]:
-        def convert(text: str) -> float | None:
-            if mark != "," and "_" not in text:
-                try:
-                    if isfinite(value := float(text)):
-                        return value
-                except ValueError:
-                    pass
-            return spellings.number(text, mark)
+    def bare_numbers(self, index: int, mark: str | None) -> list[float | None] | None:
+        """The quick way, for a column that a program wrote. None for any other."""
+        texts = self.texts(index)
+        if mark == "," or "_" in "".join(texts):
+            return None
+        try:
+            values = [float(text) if text else None for text in texts]
+        except ValueError:
+            return None
+        return values if isfinite(sum(filter(None, values))) else None
 
-        return self.converted(index, convert)
+    def numbers(self, index: int, mark: str | None) -> list[float | None]:
+        return self.bare_numbers(index, mark) or self.converted(index, lambda text: spellings.number(text, mark))
 
     def decimal_mark(self, fields: Iterable[str]) -> str | None:
-        columns = [self._columns[index] for field in fields for index in self.fields.get(field, ())]
-        if not any("," in "".join(column) for column in columns):
+        indexes = [index for field in fields for index in self.fields.get(field, ())]
+        if not any("," in "".join(marshal.loads(batch)) for index in indexes for batch in self._batches[index]):
             return None
-        return spellings.decimal_mark(set(chain.from_iterable(columns)))
+        return spellings.decimal_mark(chain.from_iterable(map(set, map(self.texts, indexes))))
 
     def full(self, values: list[Value]) -> list[Value]:
         return values if len(values) == self.size else values * self.size
 
     def refuse(self, index: int, text: str, cause: str) -> NoReturn:
-        place = self.sheet.place(self._columns[index].index(text))
+        place = self.sheet.place(self.texts(index).index(text))
         raise InputError(f"{place}, column {self.sheet.header[index].strip()!r}: {text[:60]!r} {cause}")
 
     def _is_total(self, last: Sequence[str]) -> bool:
@@ -95,15 +102,17 @@ class Cells:
         labels = [last[0], *(last[index] for index in self.fields.get("case_id", ()))]
         if self.size < 2 or not any(spellings.folded(label).rstrip(":") in _TOTALS for label in labels):
             return False
-        needed = ("case_id", "suite", "profile_id", "model", "input", "outcome", "score")
-        if any(not last[index].strip() for field in needed for index in self.fields.get(field, ())):
+        filled = {field: bool(last[indexes[0]].strip()) for field, indexes in self.fields.items()}
+        if not all(filled.get(field, True) for field in ("case_id", "outcome", "score", *_DESCRIBING)):
             return True
+        if filled.keys() & _DESCRIBING:
+            return False
         mark = self.decimal_mark(["score"])
         for index in self.fields.get("score", [])[:1]:
             with suppress(ValueError):
-                *above, total = (spellings.number(text, mark) or 0 for text in self._columns[index])
+                *above, total = (spellings.number(text, mark) or 0 for text in self.texts(index))
                 return any(isclose(total, sum(above) / count, abs_tol=0.005) for count in (1, len(above)))
-        return True
+        return False
 
     def _check_header(self, mapped: Mapping[str, list[str]]) -> None:
         header = self.sheet.header
@@ -122,6 +131,6 @@ class Cells:
 
 
 def _text_hash(text: str) -> str:
-    """Blind to what saving the file elsewhere changes: line ends, outer spaces and the form of accents."""
-    text = spellings.name(text).replace("\r\n", "\n").replace("\r", "\n")
+    """Blind to what saving the file elsewhere changes: line ends, stray spaces and the form of accents."""
+    text = spellings.name(text).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     return text and sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]

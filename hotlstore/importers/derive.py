@@ -10,6 +10,7 @@ from hotlstore.errors import InputError
 from hotlstore.history.record import RESULTS
 from hotlstore.history.row_checks import checked_table
 from hotlstore.importers.base import Importer, Options, Reading
+from hotlstore.importers.column_names import normal
 from hotlstore.importers.file_names import time_in_name
 from hotlstore.importers.source import Source
 from hotlstore.records.table import COLUMNS, RunInfo, RunTable, Scorer
@@ -51,12 +52,16 @@ def derive_table(
         table = RunTable.from_rows(info, reading.rows)
     if not table.size:
         info.facts["summary_only"] = "true"
-    columns = {name: table.coded(name)[0] for name in COLUMNS}
+    columns = {name: _shortened(table.coded(name)[0]) for name in COLUMNS}
     columns["source"] = [RESULTS + (name or source.name) for name in columns["source"]]
     _rename(table, columns, options)
-    for scorer in table.distinct("scorer") & set(options.lower_is_better):
-        info.scorers[scorer] = Scorer(higher_is_better=False)
+    lower = set(map(normal, options.lower_is_better))
+    info.scorers |= {name: Scorer(higher_is_better=False) for name in table.distinct("scorer") if normal(name) in lower}
     return checked_table(RunTable(info, table.size, columns), redactor)
+
+
+def _shortened(values: list[Any]) -> list[Any]:
+    return values[:1] if values[0] == values[-1] and values.count(values[0]) == len(values) else values
 
 
 def _rename(table: RunTable, columns: dict[str, list[Any]], options: Options) -> None:

@@ -9,17 +9,18 @@ from hotlstore.errors import InputError
 from hotlstore.history.registry import is_registry
 from hotlstore.importers import lm_eval
 from hotlstore.importers.file_names import natural_order
-from hotlstore.importers.inspect_log import ZIP_MARK, open_zip
+from hotlstore.importers.zips import ZIP_MARK, open_zip, redacted_zip
 from hotlstore.redaction import Redacted, Redactor
 from hotlstore.store.record import IDENTITY_FILE
 
 MAX_FILE_BYTES = 1 << 30
 _SUFFIXES = (".eval", ".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv")
 _STARTS = (ZIP_MARK, b"{", b"<?xml", b"<testsuite")
+_SPREADSHEET = "this is a spreadsheet: save it as `CSV UTF-8`"
 _OTHER_KINDS = {
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9"): "the file is compressed: unpack it first",
     (b"PAR1",): "Parquet is not read: save the rows as CSV or JSON Lines",
-    (b"\xd0\xcf\x11\xe0",): "this is a spreadsheet: save it as `CSV UTF-8`",
+    (b"\xd0\xcf\x11\xe0",): _SPREADSHEET,
 }
 
 
@@ -86,6 +87,9 @@ def redacted(data: bytes, redactor: Redactor) -> Redacted:
     for marks, cause in _OTHER_KINDS.items():
         if data.startswith(marks):
             raise InputError(cause)
-    if data.startswith(ZIP_MARK) and any(entry.filename == "xl/workbook.xml" for entry in open_zip(data)):
-        raise InputError("this is a spreadsheet: save it as `CSV UTF-8`")
-    return redactor.redact(data)
+    if not data.startswith(ZIP_MARK):
+        return redactor.redact(data)
+    entries = open_zip(data)
+    if any(entry.filename == "xl/workbook.xml" for entry in entries):
+        raise InputError(_SPREADSHEET)
+    return redacted_zip(data, entries, redactor)

@@ -122,21 +122,22 @@ def _shared_fields(header: Header) -> Row:
 
 def _call(shared: Row, sample: Sample, locator: str, rewritten: bool, cluster_key: str | None) -> Row:
     """What all the scorers' rows of one sample have in common."""
-    usage = sample.model_usage.get(shared.profile_id) or Usage()  # The others are graders.
     caches = [event.cache for event in sample.events if event.event == "model" and event.model == shared.profile_id]
+    only_call = sample.output.usage if sample.output and len(caches) == 1 and not sample.model_usage else None
+    usage = sample.model_usage.get(shared.profile_id) or only_call or Usage()  # Other models are graders.
     cached = bool(caches) and caches[0] == "read" and "write" not in caches
     cluster = (sample.metadata or {}).get(cluster_key or "")
     return replace(
         shared,
         case_id=str(sample.id),
         repetition=sample.epoch,
-        outcome="error" if sample.error else "unscored",
+        outcome="unscored" if sample.error is None else "error",
         cluster=None if cluster is None else str(cluster),
         cached=cached or None,
         rerun=rewritten or bool(sample.error_retries) or None,
         case_revision=short_digest(_input(sample), sample.target, sample.choices),
         # After an error this field holds the requested name, which would look like a change of model.
-        model=sample.output.model or None if sample.output and not sample.error else None,
+        model=sample.output.model or None if sample.output and sample.error is None else None,
         duration_ms=None if cached else milliseconds(sample.total_time),
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,

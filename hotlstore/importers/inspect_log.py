@@ -1,9 +1,7 @@
 """The parts of an Inspect AI log that matter here, from either of its two forms."""
 
-import io
 import re
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -12,13 +10,10 @@ from msgspec import Struct, field
 
 from hotlstore.errors import InputError
 from hotlstore.importers.source import Source, load_json
-from hotlstore.redaction.archives import MOST_MEMBERS, MOST_UNPACKED
-from hotlstore.redaction.unpacking import DAMAGE, zip_member
+from hotlstore.importers.zips import ZIP_MARK, open_zip, unpacked
 
 Document = TypeVar("Document")
 
-ZIP_MARK = b"PK\x03\x04"
-MAX_ENTRY_BYTES = 256 << 20
 _HEADERS = ("header.json", "_journal/start.json")
 _SAMPLE_ENTRY = re.compile(r"(samples/.*_epoch_[0-9]+)(?:/sample)?\.json", re.DOTALL)
 
@@ -76,6 +71,8 @@ class Usage(Struct, gc=False):
 class Output(Struct, gc=False):
     model: str | None = None
     choices: list[dict[str, Any]] = []
+    usage: Usage | None = None
+    """Of the last call only."""
 
 
 class Event(Struct, gc=False):
@@ -108,23 +105,6 @@ class Header(Struct):
     plan: Plan = field(default_factory=Plan)
     results: Results | None = None
     samples: list[Sample] | None = None
-
-
-def open_zip(data: bytes) -> list[zipfile.ZipInfo]:
-    """The entries, judged by the directory alone, so that a refusal costs nothing."""
-    if data.count(b"PK\x01\x02") > MOST_MEMBERS:
-        raise InputError(f"the zip file has more than {MOST_MEMBERS:,} entries: split the eval")
-    try:
-        entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
-    except DAMAGE:
-        raise InputError("the zip file is damaged or cut short. Is it still being written?") from None
-    sizes = [entry.file_size for entry in entries]
-    if sum(sizes) > MOST_UNPACKED or max(sizes, default=0) > MAX_ENTRY_BYTES:
-        raise InputError(
-            f"the zip file unpacks to {sum(sizes) >> 20:,} MiB; the limits are {MOST_UNPACKED >> 20:,} MiB in all "
-            f"and {MAX_ENTRY_BYTES >> 20} MiB an entry: split the eval"
-        )
-    return entries
 
 
 def is_log(source: Source) -> bool:
@@ -183,17 +163,7 @@ class Log:
         return items
 
     def _load(self, name: str, kind: type[Document]) -> Document:
-        entry = self._entries[name]
-        pieces, size = [], 0
         try:
-            for piece in zip_member(self._data, entry):
-                pieces.append(piece)
-                size += len(piece)
-                if size > entry.file_size:
-                    break
-            data = b"".join(pieces)
-            if size != entry.file_size or zlib.crc32(data) != entry.CRC:
-                raise InputError("it does not match its size and checksum")
-            return load_json(data, kind)
-        except (InputError, *DAMAGE) as error:
-            raise InputError(f"the zip entry {name[:200]!r} cannot be read: {error}") from None
+            return load_json(unpacked(self._data, self._entries[name]), kind)
+        except InputError as error:
+            raise InputError(f"the zip entry {name[:200]!r}: {error}") from None

@@ -10,7 +10,7 @@ from hotlstore.errors import InputError
 from hotlstore.importers import spellings
 from hotlstore.importers.base import DEFAULT_PROFILE, Evidence, Options, Parts, Reading, milliseconds
 from hotlstore.importers.cells import Cells
-from hotlstore.importers.column_names import recognised
+from hotlstore.importers.column_names import normal, recognised
 from hotlstore.importers.file_names import suite_in_name
 from hotlstore.importers.plain_runs import repetitions, row_times, run_of_each_row
 from hotlstore.importers.plain_scores import scorer_columns
@@ -50,7 +50,7 @@ def read(source: Source, options: Options) -> Reading | Parts:
     columns: dict[str, list[Any]] = {
         "suite": _series_names(cells, "suite") or [suite_in_name(source.name)],
         "profile_id": _series_names(cells, "profile_id") or _series_names(cells, "model") or [DEFAULT_PROFILE],
-        "case_id": cells.full(_case_ids(cells)),
+        "case_id": _case_ids(cells),
     }
     scorers = _series_names(cells, "scorer")
     keys = [column for column in (*columns.values(), scorers or []) if len(column) == cells.size]
@@ -58,7 +58,7 @@ def read(source: Source, options: Options) -> Reading | Parts:
     names = cells.field("run_id", _required)
     times, order = row_times(cells, options)
     # Before any cut, so that an error names the line of the user's own file.
-    results = list(scorer_columns(cells, mark))
+    results = list(scorer_columns(cells, mark, [normal(name) for name in options.lower_is_better]))
     columns |= _details(cells, mark)
     if parts := run_of_each_row(cells, names, times, keys):
         files = cells.sheet.cut(parts, max(parts) + 1)
@@ -117,7 +117,10 @@ def _required(text: str) -> str:
 
 def _case_ids(cells: Cells) -> list[str]:
     """The declared ID, or else the hash of the input."""
-    ids = cells.field("case_id", _required) or cells.field("input", _required) or []
+    index = (cells.fields.get("case_id") or cells.fields["input"])[0]
+    ids = list(map(spellings.name, cells.texts(index)))
+    if "" in ids:
+        cells.converted(index, _required)
     if all(re.fullmatch(r"[0-9]+\.0", case_id) for case_id in ids):  # Whole numbers that went through a float.
         return [case_id[:-2] for case_id in ids]
     return ids

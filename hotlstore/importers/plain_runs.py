@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from hotlstore.errors import InputError
+from hotlstore.history.row_checks import all_distinct
 from hotlstore.importers import spellings
 from hotlstore.importers.base import DateOrder, Options
 from hotlstore.importers.cells import Cells
@@ -62,7 +63,7 @@ def repetitions(cells: Cells, keys: Keys) -> list[int]:
         else:
             numbers = {label: number for number, label in enumerate(sorted(set(labels), key=natural_order), 1)}
         return list(map(numbers.__getitem__, labels))
-    if len(set(zip(*keys, strict=True))) == cells.size:
+    if all_distinct(keys, cells.size):
         return [1]
     seen: Counter[tuple[Any, ...]] = Counter()
     counted = []

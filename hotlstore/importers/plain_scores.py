@@ -1,7 +1,7 @@
 """Works out each row's outcome and score from a plain file's score, outcome, status and error columns."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import Any
 
 from hotlstore.history.row_checks import outcome_of
@@ -21,40 +21,49 @@ Score = tuple[float | None, Outcome | None, str | None]
 """A score cell's number, the outcome if it is a word for one, and that word."""
 
 
-def scorer_columns(cells: Cells, mark: str | None) -> Iterator[dict[str, list[Any]]]:
+def scorer_columns(cells: Cells, mark: str | None, lower_is_better: list[str]) -> Iterator[dict[str, list[Any]]]:
     """For each scorer, its `scorer`, `outcome`, `score` and `raw_score` columns."""
     scores = cells.fields.get("score", [])
     stated = cells.field("outcome", _outcome)
     status = cells.field("status", _status if scores or stated else _only_status) or [None]
     errors = cells.field("error", lambda text: spellings.folded(text) not in _NO_ERROR) or [False]
 
-    def columns(name: str, values: list[Score], outcomes: list[Outcome | None]) -> dict[str, list[Any]]:
-        judged = list(map(cache(_judged), *map(cells.full, (values, outcomes, status, errors))))  # type: ignore[arg-type]
-        outcome, score, raw = ([item[part] for item in judged] for part in range(3))
-        return {"scorer": [name], "outcome": outcome, "score": score, "raw_score": raw}
+    def columns(name: str, values: Iterable[Score], outcomes: list[Outcome | None]) -> dict[str, list[Any]]:
+        found: dict[str, list[Any]] = {"outcome": [], "score": [], "raw_score": []}
+        add_outcome, add_score, add_raw = (column.append for column in found.values())
+        higher = name not in lower_is_better
+        for outcome, score, raw in map(
+            _judged, values, cells.full(outcomes), cells.full(status), cells.full(errors), repeat(higher)
+        ):
+            add_outcome(outcome)
+            add_score(score)
+            add_raw(raw)
+        return {"scorer": [name], **found}
 
-    for index in scores:
-        name = normal(cells.sheet.header[index]).removeprefix("scores_").removeprefix("metrics_")
+    for index in sorted(scores, key=lambda index: normal(cells.sheet.header[index])):
+        name = normal(cells.sheet.header[index]).removeprefix("scores_").removeprefix("metrics_") or "score"
         # One verdict on the row cannot speak for each of several scores.
-        yield columns(
-            name or "score",
-            cells.converted(index, lambda text: _score(text, mark)),
-            stated if stated and len(scores) == 1 else [None],
-        )
+        yield columns(name, _scores(cells, index, mark), stated if stated and len(scores) == 1 else [None])
     if not scores or (stated and len(scores) > 1):
-        yield columns("outcome" if scores else "score", [(None, None, None)], stated or [None])
+        yield columns("outcome" if scores else "score", repeat((None, None, None)), stated or [None])
+
+
+def _scores(cells: Cells, index: int, mark: str | None) -> Iterable[Score]:
+    if numbers := cells.bare_numbers(index, mark):
+        return zip(numbers, repeat(None), repeat(None))
+    return cells.full(cells.converted(index, lambda text: _score(text, mark)))
 
 
 def _judged(
-    cell: Score, stated: Outcome | None, status: Outcome | None, error: bool
+    cell: Score, stated: Outcome | None, status: Outcome | None, error: bool, higher_is_better: bool
 ) -> tuple[Outcome, float | None, str | None]:
     score, word, raw = cell
-    if status in ("error", "not_run") or (status == "fail" and error and not stated):
-        return "not_run" if status == "not_run" else "error", None, raw
+    if status in ("error", "not_run"):
+        return status, None, raw
     outcome = stated or status
     if outcome is None:
         # Harnesses write 0 for a call that broke.
-        outcome = "error" if error and not score else word or outcome_of(score)
+        outcome = "error" if error and not score else word or outcome_of(score, higher_is_better)
     if outcome not in _SCORE_OF:
         return outcome, None, raw
     return outcome, _SCORE_OF[outcome] if score is None else score, raw

@@ -57,7 +57,7 @@ class Result(Struct, rename="camel"):
 
     @property
     def provider_name(self) -> str:
-        return str((self.provider or {}).get("label") or (self.provider or {}).get("id") or DEFAULT_PROFILE)
+        return str((self.provider or {}).get("label") or (self.provider or {}).get("id") or DEFAULT_PROFILE).strip()
 
     @property
     def label(self) -> str:
@@ -104,6 +104,9 @@ def read(source: Source, options: Options) -> Reading:
     named: dict[str, dict[str, None]] = defaultdict(dict)
     for case_id, result in zip(case_ids, results, strict=True):
         named[case_id].update(dict.fromkeys(result.named_scores or ()))
+        if result.outcome == "error":  # It has no scores, so ask its assertions.
+            metrics = (str(item.get("metric") or "") for item in result.test_case.get("assert") or ())
+            named[case_id].update((name, None) for name in metrics if name and "{{" not in name)
     rows: list[Row] = []
     seen: Counter[tuple[str, str]] = Counter()
     # `testIdx` advances with each repeat, so it gives their order.

@@ -23,6 +23,7 @@ _WORDS: dict[Outcome, str] = {
 }
 _OUTCOMES = {word: outcome for outcome, words in _WORDS.items() for word in words.split()}
 
+_BARE = re.compile(r"-?[0-9]{1,30}(\.[0-9]+)?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WITH_MARK = {
     ".": re.compile(r"[-+]?([0-9]*|[1-9][0-9]{0,2}([, '][0-9]{3})+)(\.[0-9]*)?(e[-+]?[0-9]+)?"),
@@ -65,6 +66,8 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 def number(text: str, mark: str | None) -> float | None:
     """None for a blank. With no known `mark`, a point is a decimal point, and `1,234` is refused."""
+    if mark != "," and _BARE.fullmatch(text):
+        return float(text)
     if folded(text) in BLANKS:
         return None
     bare = _bare(text)

@@ -1,0 +1,84 @@
+"""Reads zip files within limits, and redacts those that are too large for the redactor to take whole."""
+
+import io
+import sys
+import warnings
+import zipfile
+import zlib
+from collections import Counter
+
+from hotlstore.errors import InputError
+from hotlstore.redaction import Redacted, Redactor
+from hotlstore.redaction.archives import MOST_HELD, MOST_MEMBERS, MOST_UNPACKED
+from hotlstore.redaction.unpacking import DAMAGE, zip_member
+
+ZIP_MARK = b"PK\x03\x04"
+MAX_ENTRIES = 500_000
+MAX_ENTRY_BYTES = 512 << 20
+MAX_UNPACKED_BYTES = 16 << 30
+MAX_GROWTH = 200
+"""Past `MOST_UNPACKED`, how many times its own size a zip file may unpack to."""
+
+
+def open_zip(data: bytes) -> list[zipfile.ZipInfo]:
+    """The entries, judged by the directory alone, so that a refusal costs nothing."""
+    if data.count(b"PK\x01\x02") > MAX_ENTRIES:
+        raise InputError(f"the zip file has more than {MAX_ENTRIES:,} entries: split the eval")
+    try:
+        entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
+    except DAMAGE:
+        raise InputError("the zip file is damaged or cut short. Is it still being written?") from None
+    sizes = [entry.file_size for entry in entries]
+    limit = min(MAX_UNPACKED_BYTES, max(MOST_UNPACKED, MAX_GROWTH * len(data)))
+    if sum(sizes) > limit or max(sizes, default=0) > MAX_ENTRY_BYTES:
+        raise InputError(
+            f"the zip file unpacks to {sum(sizes) >> 20:,} MiB; for its size the limits are {limit >> 20:,} MiB "
+            f"in all and {MAX_ENTRY_BYTES >> 20} MiB an entry: split the eval"
+        )
+    return entries
+
+
+def unpacked(data: bytes, entry: zipfile.ZipInfo) -> bytes:
+    """Stops at the size that the entry declares, so the limits hold even if that is a lie."""
+    pieces, size = [], 0
+    try:
+        for piece in zip_member(data, entry):
+            pieces.append(piece)
+            size += len(piece)
+            if size > entry.file_size:
+                break
+    except DAMAGE:
+        raise InputError("its compressed data is damaged") from None
+    content = b"".join(pieces)
+    if size != entry.file_size or zlib.crc32(content) != entry.CRC:
+        raise InputError("it does not match its size and checksum")
+    return content
+
+
+def redacted_zip(data: bytes, entries: list[zipfile.ZipInfo], redactor: Redactor) -> Redacted:
+    # Half, since what the redactor packs again may grow.
+    small = len(data) <= MOST_HELD // 2 and len(entries) <= MOST_MEMBERS
+    if small and sum(entry.file_size for entry in entries) <= MOST_UNPACKED:
+        return redactor.redact(data)
+    return _repacked(data, entries, redactor)
+
+
+def _repacked(data: bytes, entries: list[zipfile.ZipInfo], redactor: Redactor) -> Redacted:
+    """A new zip file of the redacted entries. No other byte of the old one is carried over."""
+    if sys.version_info >= (3, 14):
+        import zipfile as writer
+    else:
+        from backports.zstd import zipfile as writer
+
+    redactor.refuse_secret_names((entry.filename for entry in entries), "zip entry")
+    counts: Counter[str] = Counter()
+    output = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), writer.ZipFile(output, "w") as target:  # Names may repeat.
+        for entry in entries:
+            content = unpacked(data, entry)
+            if content[:1] not in b"{[":
+                raise InputError("a zip file this large may hold only JSON, as an Inspect log does: unpack it")
+            result = redactor.redact(content)
+            counts.update(result.counts)
+            target.writestr(writer.ZipInfo(entry.filename, entry.date_time), result.data, writer.ZIP_ZSTANDARD)
+    return Redacted(output.getvalue(), dict(counts))

@@ -1,0 +1,126 @@
+"""Secrets, limits and damaged files."""
+
+import json
+import random
+import tracemalloc
+
+import pytest
+
+from hotlstore.compression import zstd
+from hotlstore.history.runs import list_runs
+from hotlstore.importers.files import MAX_FILE_BYTES
+from hotlstore.importers.ingest import import_files
+from hotlstore.importers.zips import open_zip
+from hotlstore.redaction.unpacking import zip_member
+from hotlstore.store import Store
+from import_samples import inspect_entries, packed_zip, zstd_zip
+from planted import generate_secrets
+
+SECRETS = generate_secrets(4)
+KEY = SECRETS[0]
+
+
+def everything_stored(desk):
+    store = Store(desk.store)
+    found = [path.read_bytes() for path in desk.store.glob("log/*")]
+    for run in list_runs(store):
+        files = store.listing(run).files
+        for data in (store.read(identifier, run) for identifier in files.values()):
+            inside = open_zip(data) if data.startswith(b"PK") else []
+            found += [" ".join(files).encode(), data, *(b"".join(zip_member(data, entry)) for entry in inside)]
+    return b"\n".join(found).decode(errors="replace")
+
+
+@pytest.mark.parametrize("form", ["eval", "large.eval", "json"])
+def test_secrets_are_removed_from_the_source(desk, log, form, cli, monkeypatch):
+    if form == "large.eval":
+        monkeypatch.setattr("hotlstore.importers.zips.MOST_HELD", 100)
+    log["samples"][0]["input"] = "\n".join(secret.text for secret in SECRETS)
+    content = log if form == "json" else zstd_zip(inspect_entries(log))
+    run = desk.take("log." + form, content)
+    stored = everything_stored(desk)
+    assert "Capital of Peru?" in stored
+    assert [secret.kind for secret in SECRETS if secret.secret in stored] == []
+    assert run.redacted >= len(SECRETS) and "[REDACTED]" in desk.evidence(run)["input"]
+    assert desk.take("log." + form, content).action == "skipped"
+    cli("fsck", desk.store)
+
+
+def test_secrets_in_other_formats(desk, samples):
+    word = next(secret.secret for secret in SECRETS if secret.kind == "env")
+    for path in (samples / "lm-eval").iterdir():
+        desk.write(path.name, path.read_text().replace("model=small", f"model=small,api_key={word}"))
+    desk.write("a.csv", f"id,score,output,error\na,1,{KEY.text},password={word}\nb,0,fine,\n")
+    properties = f'<properties><property name="api_key" value="{word}"/></properties>'
+    desk.write(
+        "a.xml", f'<testsuite>{properties}<testcase name="a"><failure>{KEY.text}</failure></testcase></testsuite>'
+    )
+    assert [run.rows for run in desk.take_all(desk.folder)] == [2, 1, 6]
+    assert word not in everything_stored(desk) and KEY.secret not in everything_stored(desk)
+
+
+def test_a_secret_in_a_name_is_refused_and_not_repeated(desk):
+    cause = desk.refusal("a.csv", f"id,score\n{KEY.text},1\n")
+    assert "looks like a secret" in cause and KEY.secret not in cause
+
+
+def test_scores_only_keeps_no_text(desk, log):
+    run = desk.take("log.json", log, scores_only=True)
+    assert "Capital of" not in everything_stored(desk) and "Cusco" not in everything_stored(desk)
+    assert (run.rows, desk.evidence(run)) == (6, {})
+    assert desk.take("log.json", log).action == "extended"
+    assert desk.evidence(run, 2)["output"] == "Cusco"
+
+
+BOMB = zstd.compress(bytes(1 << 20)) * 4000
+PAST_THE_LIMITS = {
+    "unpacks to": packed_zip([("header.json", BOMB, 4000 << 20, 0)]),
+    "unpacks to more than": packed_zip([("header.json", BOMB, 100, 0)]),
+    "more than 500,000 entries": b"PK\x03\x04" + b"PK\x01\x02" * 500_001,
+    "JSON is nested too deeply": '{"a":' * 200_000,
+    "XML is nested more than": "<testsuite>" * 200_000,
+    "DOCTYPE": '<!DOCTYPE t [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><testsuite name="&b;"/>',
+    "declare entities": '<!DOCTYPE t [<!ENTITY a SYSTEM "other.txt">]><testsuite>&a;</testsuite>'.encode("utf-16"),
+    "20,000 columns": "id,score" + ",x" * 20_000 + "\n",
+    "unpack it first": BOMB,
+}
+
+
+@pytest.mark.parametrize(("cause", "content"), PAST_THE_LIMITS.items(), ids=PAST_THE_LIMITS)
+def test_past_a_limit_the_refusal_takes_little_memory(desk, cause, content):
+    tracemalloc.start()
+    try:
+        assert cause in desk.refusal("file", content)
+        assert tracemalloc.get_traced_memory()[1] < 32 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_huge_file_is_refused_unread(desk):
+    path = desk.write("a.csv", "id,score\n")
+    with path.open("ab") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    assert "more than 1 GiB" in import_files(desk.store, path).failed[0].cause
+
+
+def scrambled(value, rng):
+    if rng.random() < 0.01:
+        return rng.choice([None, [], {}, "", "\ud800", -1, 1e308, 10**40, float("nan"), [[1]], True])
+    if isinstance(value, dict):
+        return {key: scrambled(item, rng) for key, item in value.items()}
+    return [scrambled(item, rng) for item in value] if isinstance(value, list) else value
+
+
+def test_damaged_files_are_imported_or_named(desk, samples):
+    rng, outcomes = random.Random(1), set()
+    for path in sorted(path for path in samples.rglob("*.*") if path.parent.name != "nights"):
+        for _ in range(25):
+            data = bytearray(path.read_bytes())
+            if path.suffix == ".json":
+                data = json.dumps(scrambled(json.loads(data), rng)).encode()
+            else:
+                data[rng.randrange(len(data))] = rng.choice(b'\0\xff",\n<{9')
+            result = import_files(desk.store, desk.write(path.name, bytes(data)))
+            assert len(result.runs) + len(result.failed) >= 1
+            outcomes.add(bool(result.runs))
+    assert outcomes == {True, False}
