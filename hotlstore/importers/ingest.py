@@ -80,8 +80,8 @@ def import_files(
             if progress:
                 progress(number * _STEPS_PER_FILE + min(step, _STEPS_PER_FILE), len(found) * _STEPS_PER_FILE)
     result = job.result
-    if result.runs and not dry_run:
-        job.store.make_durable()  # Before answering "already stored".
+    if not dry_run and {run.action for run in result.runs} == {"skipped"}:
+        job.store.make_durable()  # Before answering "already stored". A commit would have done so.
     if not (result.runs or result.registries or result.failed):
         causes = "".join(f"\n  {file.path}: {file.cause}" for file in result.ignored[:10])
         raise InputError(f"found no results in {', '.join(map(str, given))}{causes}")

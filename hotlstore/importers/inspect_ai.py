@@ -122,7 +122,8 @@ def _shared_fields(header: Header) -> Row:
 
 def _call(shared: Row, sample: Sample, locator: str, rewritten: bool, cluster_key: str | None) -> Row:
     """What all the scorers' rows of one sample have in common."""
-    caches = [event.cache for event in sample.events if event.event == "model" and event.model == shared.profile_id]
+    events = sample.transcript.events if sample.transcript else sample.events
+    caches = [event.cache for event in events if event.event == "model" and event.model == shared.profile_id]
     only_call = sample.output.usage if sample.output and len(caches) == 1 and not sample.model_usage else None
     usage = sample.model_usage.get(shared.profile_id) or only_call or Usage()  # Other models are graders.
     cached = bool(caches) and caches[0] == "read" and "write" not in caches

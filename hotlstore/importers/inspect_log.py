@@ -81,6 +81,10 @@ class Event(Struct, gc=False):
     cache: Any = None
 
 
+class Transcript(Struct, gc=False):
+    events: list[Event] = []
+
+
 class Sample(Struct, gc=False):
     id: int | str
     epoch: int = 1
@@ -97,6 +101,8 @@ class Sample(Struct, gc=False):
     total_time: float | None = None
     events: list[Event] = []
     attachments: dict[str, str] = {}
+    transcript: Transcript | None = None
+    """Where the oldest logs keep their events."""
 
 
 class Header(Struct):

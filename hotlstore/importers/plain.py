@@ -15,7 +15,7 @@ from hotlstore.importers.file_names import suite_in_name
 from hotlstore.importers.plain_runs import repetitions, row_times, run_of_each_row
 from hotlstore.importers.plain_scores import scorer_columns
 from hotlstore.importers.sheets import Delimited, Records, Sheet
-from hotlstore.importers.source import Source
+from hotlstore.importers.source import NOT_UTF8, Source
 from hotlstore.records.table import MAX_ROWS
 
 NAME = "plain"
@@ -42,6 +42,8 @@ def detect(source: Source) -> bool:
         sheet = Records(source)
         fields = recognised(sheet.header, {}).keys()
         return sheet.is_list or bool(fields & {"score", "outcome"} and fields & {"case_id", "input"})
+    if source.first_byte == b"[" and source.name.lower().endswith(".json"):
+        return bool(_ARRAY_OF_OBJECTS.match(source.body))
     return source.first_byte != b"<" and not source.data.startswith(b"PK\x03\x04")
 
 
@@ -106,7 +108,12 @@ def _sheet(source: Source, options: Options) -> Sheet:
         return Records(source)
     if source.body.lstrip().startswith((b"```", b"//")):
         raise InputError("line 1 is a code fence or a comment: remove it, and any closing fence")
-    return Delimited(source, options.columns)
+    if b"\0" in source.data[:4]:
+        raise InputError(NOT_UTF8)
+    sheet, suffix = Delimited(source, options.columns), source.name.rpartition(".")[2].lower()
+    if suffix in ("json", "jsonl", "xml", "eval") and len(recognised(sheet.header, options.columns)) < 2:
+        raise InputError(f"it does not start as a .{suffix} file does: is it damaged, or is there text above the data?")
+    return sheet
 
 
 def _required(text: str) -> str:

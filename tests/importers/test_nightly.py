@@ -149,3 +149,7 @@ def test_a_table_that_does_not_follow_from_its_source_is_found(desk, log):
     assert check_table(store, binding, table) is None
     flattered = RunTable.from_rows(table.info, [replace(row, score=1.0) for row in table.rows()])
     assert "`score`" in check_table(store, binding, flattered)
+
+
+def test_text_that_only_has_the_suffix_is_named_as_such(desk):
+    assert "does not start as a .json file" in desk.refusal("a.json", "Internal Server Error")
