@@ -56,7 +56,10 @@ class Examination:
             self.provenance = Provenance(self.folder, project)
             self.read_definition()
             self.provenance.check_lineage(self.definition, progress)
-        self.replays, self.warnings = run_trials(self.definition)
+        try:
+            self.replays, self.warnings = run_trials(self.definition)
+        except CheckFailed as error:  # What is left of the scaffold is the likely cause.
+            raise CheckFailed("\n".join([str(error), *self.definition.unfinished()])) from None
         if self.provenance.signed_by is None:
             self.warnings.append("the attestation was not issued by a hotl-store, so no store will seal this eval")
 

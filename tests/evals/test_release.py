@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import shutil
 import subprocess
 import sys
@@ -179,7 +180,7 @@ def test_the_store_checks_for_itself(approved, stages, tmp_path):
 def test_a_scaffold_that_nobody_worked_on_does_not_pass(authored, tmp_path):
     build_refunds(StoreTraceSource(authored.store), tmp_path / "fresh")
     tidy_project(tmp_path / "fresh")
-    with pytest.raises(CheckFailed, match="rejected the fixture"):
+    with pytest.raises(CheckFailed, match=r"rejected the fixture.*\nTODO\(author\) is still in"):
         approve(tmp_path / "fresh", authored.registry)
 
 
@@ -236,3 +237,13 @@ def test_gradings_in_a_row_keep_their_order(approved):
     for run_id in "cba":
         grade(approved.store, "refunds", FIXTURES / "monday.jsonl", run_id=run_id, split="heldout")
     assert [run.ref.name for run in list_runs(Store(approved.store))] == list("cba")
+
+
+@pytest.mark.parametrize(("typed", "code", "logged"), [(b"y\ny\n", 0, ["intent", "final"]), (b"y\n\n", 1, ["intent"])])
+def test_the_owner_is_asked_twice_on_a_terminal(authored, cli, typed, code, logged):
+    keyboard, terminal = pty.openpty()
+    with open(keyboard, "wb", 0) as keys, open(terminal, "rb", 0) as stdin:
+        keys.write(typed)
+        shown = cli("evals", "approve", authored.project, "--store", authored.store, stdin=stdin, exit=code).stderr
+    assert shown.index("day 45, which was a mistake") < shown.index("what you mean?") < shown.index("verifier_sha256")
+    assert [record.note.fields["stage"] for record in Store(authored.store).notes("eval-approval")] == logged
