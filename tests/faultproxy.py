@@ -1,6 +1,7 @@
-"""An HTTP proxy on loopback, in front of a server that a test started. It counts, delays and spoils requests."""
+"""An HTTP proxy on loopback, in front of a server that a test started. It records, delays and spoils requests."""
 
 import http.client
+import sys
 import threading
 import time
 from dataclasses import dataclass
@@ -14,8 +15,6 @@ class Exchange:
     headers: dict
     body: bytes
     port: int
-    depth: int = 0
-    """The length of the longest chain of requests, each sent after the last was answered, that ends in this one."""
 
     def forward(self):
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
@@ -36,20 +35,51 @@ class FaultProxy(ThreadingHTTPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.target, self.url = port, f"http://127.0.0.1:{self.server_port}"
-        self.rule, self.delay = Exchange.forward, 0
-        self.lock = threading.Lock()
+        self.rule = Exchange.forward
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def reset(self):
-        self.seen, self.round_trips = [], 0
+        self.seen = []
 
     def handle_error(self, request, client_address):
-        """Clients are killed, and servers stopped, on purpose."""
+        if not isinstance(sys.exception(), OSError):  # Clients hang up on purpose.
+            super().handle_error(request, client_address)
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class RoundTrips:
+    """A rule that adds 30 ms to each request, and counts the waits that the client could not overlap.
+
+    Replies are held until the client has stopped asking, so a slow machine does not split one round trip into many.
+    """
+
+    def __init__(self, quiet_seconds=0.25):
+        self.count = 0
+        self._quiet_seconds = quiet_seconds
+        self._under_way = 0
+        self._last_event = 0.0
+        self._released = threading.Condition()
+
+    def __call__(self, exchange):
+        with self._released:
+            trip = self.count
+            self._under_way += 1
+        time.sleep(0.03)
+        reply = exchange.forward()
+        with self._released:
+            self._under_way -= 1
+            self._last_event = time.monotonic()
+            while self.count == trip:
+                if not self._under_way and time.monotonic() - self._last_event >= self._quiet_seconds:
+                    self.count += 1
+                    self._released.notify_all()
+                else:
+                    self._released.wait(self._quiet_seconds / 2)
+        return reply
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -58,15 +88,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def relay(self):
         proxy = self.server
-        depth = proxy.round_trips + 1
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        exchange = Exchange(self.command, self.path, headers, body, proxy.target, depth)
+        exchange = Exchange(self.command, self.path, headers, body, proxy.target)
         proxy.seen.append(exchange)
-        time.sleep(proxy.delay)
         reply = proxy.rule(exchange)
-        with proxy.lock:
-            proxy.round_trips = max(proxy.round_trips, depth)
         if reply is None:
             self.close_connection = True
             return

@@ -19,7 +19,10 @@ class Backend(Protocol):
     """How many small reads are worth having in flight."""
 
     def put(self, name: str, data: bytes) -> bool:
-        """Create `name`, whole and durably. Return False, changing nothing, if it exists."""
+        """Create `name`, whole and durably. Return False, changing nothing, if it exists.
+
+        After a lost reply, the file that exists may be this put's own: a caller that cares reads it back.
+        """
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         """Read a range, cut short at the end of the file. Raise `FileNotFoundError` if there is no such file."""

@@ -95,7 +95,7 @@ class S3Backend:
         """An endpoint that ignores the condition would let two writers take one record number, and lose a run."""
         with self._probing:
             # The probe stays, so that from the second writer on, one refused put is the whole test.
-            if not self._probed and all(self._create(_PROBE, _PROBE_TEXT + os.urandom(8).hex().encode()) for _ in "12"):
+            if not self._probed and all(self._create(_PROBE, _PROBE_TEXT) for _ in "12"):
                 raise StorageError(
                     f"{self._place} ignores conditional puts (If-None-Match), so writers could overwrite each other. "
                     "Nothing was committed. Upgrade the server, or use another"
@@ -104,18 +104,11 @@ class S3Backend:
 
     def _create(self, name: str, data: bytes) -> bool:
         client = self._uploader if len(data) > _LONG_UPLOAD_BYTES else self._client
-        tries = 0
-
-        def put() -> None:
-            nonlocal tries
-            tries += 1
-            self._note_version(client.put(name, data, mode="create", use_multipart=False)["version"])
-
         try:
-            self._request("write", name, put)
+            reply = self._request("write", name, lambda: client.put(name, data, mode="create", use_multipart=False))
         except FileExistsError:
-            # After a lost reply, the object in the way may be this very one.
-            return tries > 1 and self.read(name, 0, len(data) + 1) == data
+            return False
+        self._note_version(reply["version"])
         return True
 
     def _request(self, verb: str, name: str, send: Callable[[], Result]) -> Result:

@@ -18,7 +18,7 @@ _CREDENTIAL_SOURCES = (
     ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
     ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
 )
-_HEADER_VARIABLES = (*_KEY_VARIABLES, "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
+_HEADER_VARIABLES = (*_KEY_VARIABLES, "AWS_SESSION_TOKEN")
 
 
 def split_url(url: str) -> tuple[str, str]:
@@ -55,6 +55,9 @@ def open_client(bucket: str, prefix: str, *, patient: bool = False) -> "S3Store"
     except ImportError:
         raise InputError("a store on S3 needs the `s3` extra: pip install 'hotl-store[s3]'") from None
     _require_credentials()
+    for name in ("AWS_REGION", "AWS_DEFAULT_REGION"):
+        if not re.fullmatch(r"[\w-]+", os.environ.get(name, "unset"), re.ASCII):
+            raise InputError(f"{name} must be a region's code, such as eu-west-1")
     options: Any = {
         "allow_http": (custom_endpoint() or "").startswith("http://"),
         "connect_timeout": "5s",

@@ -10,12 +10,14 @@ WRITERS, RUNS = 16, 25
 WRITER = """
 import sys
 from hotlstore.history.record import record_run
+from hotlstore.store import Store
 
 url, writer, first, end = sys.argv[1], *map(int, sys.argv[2:])
+store = Store(url, create=True)
 for number in range(first, end):
     name = f"w{writer}-{number}"
     rows = [{"suite": "s", "profile_id": "p", "case_id": "c", "score": 1}]
-    record_run(url, name, rows, recorded_at="2026-12-01", files={"answer.txt": name})
+    record_run(store, name, rows, recorded_at="2026-12-01", files={"answer.txt": name})
     print(name, flush=True)
 """
 

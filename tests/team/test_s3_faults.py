@@ -162,6 +162,7 @@ def test_an_endpoint_that_is_not_there(bucket, monkeypatch):
         ("AWS_ENDPOINT_URL", "http://127.0.0.1:port"),
         ("AWS_ACCESS_KEY_ID", "pasted\n"),
         ("AWS_SECRET_ACCESS_KEY", ""),
+        ("AWS_REGION", "EU (Ireland)"),
     ],
 )
 def test_a_mistyped_variable_is_named(bucket, monkeypatch, variable, value):

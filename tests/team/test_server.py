@@ -390,6 +390,11 @@ def test_it_does_not_start_without_good_tokens(server, cli, tokens, cause):
     assert cause in cli("serve", server.store, "--port", 0, env=tokens, exit=2, timeout=60).stderr
 
 
+def test_it_does_not_start_without_its_signing_key(server, cli, tmp_path):
+    settings = {**TOKENS, "HOTL_SIGNING_KEY": str(tmp_path / "lost.key")}
+    assert "no signing key" in cli("serve", server.store, "--port", 0, env=settings, exit=2, timeout=60).stderr
+
+
 def test_a_port_in_use(server, cli):
     assert "another --port" in cli("serve", server.store, "--port", server.port, env=TOKENS, exit=2, timeout=60).stderr
 

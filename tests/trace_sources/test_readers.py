@@ -185,3 +185,11 @@ def test_any_wrong_field_is_read_or_refused(fixtures, tmp_path_factory, name, ra
         assert all("request_id" in capture for capture in read(path))
     except InputError as error:
         assert str(path) in str(error)
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "litellm"])
+def test_numbers_written_as_text(traces, tmp_path, name):
+    lines = (traces / f"{name}.jsonl").read_bytes().splitlines()
+    (tmp_path / "saved").write_text(json.dumps([json.loads(line, parse_int=str, parse_float=str) for line in lines]))
+    found, clean = read(tmp_path / "saved"), read(traces / f"{name}.jsonl")
+    assert [(c["ts"], c.get("usage")) for c in found] == [(c["ts"], c.get("usage")) for c in clean]

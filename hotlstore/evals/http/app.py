@@ -1,6 +1,7 @@
 """The routes. Each checks the token, bounds the body, and hands over to the code that the local path runs too."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
@@ -111,6 +112,8 @@ async def _refuse(request: Request, error: Any) -> Response:
         headers = {**(error.headers or {}), "connection": "close"}
         return _json(Problem("bad_request", error.detail), error.status_code, headers)
     problem = Problem.of(error)
+    if problem.type == "unavailable":
+        logging.getLogger(__name__).error("%r", problem.message)
     return _json(problem, problem.status)
 
 

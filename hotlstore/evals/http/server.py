@@ -7,6 +7,7 @@ from hotlstore.errors import InputError, StorageError
 from hotlstore.evals.export import StoreTraceSource
 from hotlstore.evals.http.wire import is_loopback
 from hotlstore.evals.registry import StoreRegistry
+from hotlstore.evals.tokens import Tokens
 from hotlstore.proofs.note import Signer
 from hotlstore.store import Location
 
@@ -38,6 +39,7 @@ def serve(
     require_private(host, encrypted=bool(tls_cert) or behind_proxy)
     if tls_key and not tls_cert:
         raise InputError("--tls-key needs --tls-cert")
+    Tokens(key).sign("start", None)  # A key that cannot be read or made should stop the start, not the first export.
     app = create_app(StoreTraceSource(store, key), StoreRegistry(store, key, sealed_by="api_key:publish"), gate)
     config = uvicorn.Config(
         app,

@@ -58,7 +58,7 @@ def text_of(content: Any) -> str:
     if not isinstance(content, list):
         return as_text(content)
     return "\n".join(
-        block if isinstance(block, str) else block["text"] if "text" in block else f"[{block.get('type')}]"
+        block if isinstance(block, str) else as_text(block["text"]) if "text" in block else f"[{block.get('type')}]"
         for block in content
     )
 

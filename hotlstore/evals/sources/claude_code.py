@@ -8,6 +8,7 @@ from hotlstore.evals.sources.logfile import Json, LogFile
 from hotlstore.evals.times import to_ms, to_text
 
 _LINE_TYPES = ("user", "assistant", "summary", "queue-operation", "file-history-snapshot", "api-request-route")
+_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _FINAL_STOPS = ("end_turn", "stop_sequence", "max_tokens", "refusal")
 
 
@@ -155,8 +156,7 @@ def _blocks(line: Json) -> list[Json]:
 def _capture(call: _Call) -> Json:
     first, message = call.lines[0], call.lines[-1]["message"]
     counts = message.get("usage") or {}  # Every block repeats it; the last is final.
-    cached = counts.get("cache_read_input_tokens") or 0
-    total_input = (counts.get("input_tokens") or 0) + (counts.get("cache_creation_input_tokens") or 0) + cached
+    uncached, written, cached = (int(counts.get(name) or 0) for name in _INPUT_COUNTS)
     failed = first.get("isApiErrorMessage")
     reply = call.reply()
     return chat.capture(
@@ -169,5 +169,5 @@ def _capture(call: _Call) -> Json:
         else {"id": message.get("id"), "model": message.get("model"), "choices": chat.choices([reply])},
         **call.fields,
         status_code=(first.get("apiErrorStatus") or chat.FAILED) if failed else 200,
-        usage=chat.usage(total_input, counts.get("output_tokens"), cached),
+        usage=chat.usage(uncached + written + cached, counts.get("output_tokens"), cached),
     )

@@ -7,6 +7,7 @@ from hotlstore.evals.sources.logfile import Json, LogFile
 from hotlstore.evals.times import to_ms, to_text
 
 _CHAT_CALLS = ("completion", "responses", "messages", "generate_content", "pass_through")
+_LAST_SECOND = 1e11  # The year 5138: a larger time is in milliseconds already.
 
 
 def recognises(record: Json) -> bool:
@@ -51,4 +52,7 @@ def _capture(record: Json) -> Json:
 
 
 def _milliseconds(moment: float | str) -> int:
-    return to_ms(moment) if isinstance(moment, str) else round(moment * 1000)
+    if isinstance(moment, str) and not moment.replace(".", "", 1).isdecimal():
+        return to_ms(moment)
+    number = float(moment)
+    return round(number if number > _LAST_SECOND else number * 1000)
