@@ -14,6 +14,7 @@ from hotlstore.importers.stored import check_table
 from hotlstore.records.table import RunTable
 from hotlstore.store import Store
 from import_samples import inspect_entries, zstd_zip
+from runs import campaign_in, entry_for, first_result, run_of
 
 
 def stored_ids(desk):
@@ -153,3 +154,15 @@ def test_a_table_that_does_not_follow_from_its_source_is_found(desk, log):
 
 def test_text_that_only_has_the_suffix_is_named_as_such(desk):
     assert "does not start as a .json file" in desk.refusal("a.json", "Internal Server Error")
+
+
+def test_a_hotl_registry_inside_a_folder(desk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    entry_for(first_result(run_of(campaign_in(tmp_path))), tmp_path, "by-hand/1")
+    (tmp_path / "registry").rename(desk.folder / "registry")
+    results = [import_files(desk.store, desk.folder, root=tmp_path, dry_run=dry) for dry in (True, False, False)]
+    assert [(found.appended, found.skipped) for result in results for found in result.registries] == [
+        (1, 0),
+        (1, 0),
+        (0, 1),
+    ]
