@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -22,7 +21,7 @@ from hotlstore.evals.workers.runner import Failed, Runner
 from hotlstore.history.folder import read_document
 from hotlstore.history.record import record_run
 from hotlstore.history.row_checks import utc_time
-from hotlstore.history.runs import RUN, as_store
+from hotlstore.history.runs import as_store
 from hotlstore.progress import Progress, tracked
 from hotlstore.records.table import Outcome, Row
 from hotlstore.redaction import Redactor
@@ -93,7 +92,7 @@ def grade(
     """`profile` names what is being tested; runs of one profile are compared. This runs the release's modules."""
     opened = as_store(store, create=registry is not None)
     sealed, definition = open_release(registry or StoreRegistry(opened), release)
-    when = _free_second(opened) if recorded_at is None else utc_time(recorded_at, "the time of the run")
+    when = now() if recorded_at is None else utc_time(recorded_at, "the time of the run")
     data = read_document(candidates, "the candidates file")
     settings = definition.settings()
     answers = _read_candidates(data, os.fspath(candidates), definition, split)
@@ -147,13 +146,6 @@ def grade(
         definition.metric.pass_threshold,
         [verdict for verdict in verdicts if verdict.outcome != "pass"],
     )
-
-
-def _free_second(store: Store) -> str:
-    """Runs are ordered by their time, in whole seconds: two gradings in a row must not tie and change places."""
-    if any(run.ref.meta["recorded_at"] == now() for run in store.bindings(RUN)):
-        time.sleep(1 - time.time() % 1)
-    return now()
 
 
 def _judge(runner: Runner, setting: dict[str, Any], answer: Candidate | None) -> tuple[Outcome, str]:

@@ -80,6 +80,7 @@ class CaseRow(msgspec.Struct):
 
 
 def run_log(store: Store | Location, *, last: int | None = None, since: str | None = None) -> RunLog:
+    """The runs, newest first. A damaged run is left out, and named in `damage`."""
     opened = as_store(store)
     runs = list_runs(opened, last=last, since=None if since is None else utc_time(since, "--since"))
     lines, damage = [], list(opened.findings)

@@ -99,6 +99,8 @@ class Row(msgspec.Struct, gc=False):
 
 
 class Scorer(msgspec.Struct, frozen=True):
+    """How to read one scorer's scores."""
+
     higher_is_better: bool = True
 
 
