@@ -13,7 +13,8 @@ from hotlstore.store import Binding, Finding, Location, Store, parse_id
 from hotlstore.store.clean import clean
 from hotlstore.store.purge import Purger, Removal, Select, held_objects
 
-_EVIDENCE_FOLDERS = ("evidence/", "run/evidence/")
+_TRACES = "traces"
+_TIME_OF = {RUN: "recorded_at", _TRACES: "last"}
 _MAX_REASON_CHARACTERS = 1000
 
 
@@ -56,7 +57,7 @@ def purge(
 
     Choose in one way. `objects`, and whatever holds one of `values` or (with `scan`) a secret by today's rules, go
     from every ref and are refused from then on. `runs` lose all their files, or with `evidence_only` their raw
-    evidence; so do runs older than `evidence_before`. Other runs keep the same bytes. Scores always stay.
+    evidence; so do runs and traces older than `evidence_before`. Others keep the same bytes. Scores always stay.
     """
     objects, runs, values = ([each] if isinstance(each, str) else each for each in (objects, runs, values))
     if sum(map(bool, (objects, runs, evidence_before, scan or values))) != 1:
@@ -77,9 +78,9 @@ def purge(
         _require_purgeable(store, named)
         select = lambda _: named  # noqa: E731
     elif runs:
-        select = _files_of(store, {find_run(store, run).ref.name for run in runs}, evidence_only)
+        select = _files_of(store, [find_run(store, run) for run in runs], evidence_only)
     elif evidence_before:
-        select = _files_of(store, _runs_before(store, evidence_before), evidence_only=True)
+        select = _files_of(store, _refs_before(store, evidence_before), evidence_only=True)
     else:
         from hotlstore.history.leaks import LeakSearch
 
@@ -138,19 +139,33 @@ def _require_purgeable(store: Store, identifiers: frozenset[str]) -> None:
             )
 
 
-def _runs_before(store: Store, moment: datetime) -> set[str]:
+def _refs_before(store: Store, moment: datetime) -> list[Binding]:
     cutoff = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).replace(tzinfo=None).isoformat("T", "seconds")
-    return {run.ref.name for run in store.bindings(RUN) if run.ref.meta.get("recorded_at", cutoff) < cutoff}
+    return [
+        binding
+        for kind, time in _TIME_OF.items()
+        for binding in store.bindings(kind)
+        if binding.ref.meta.get(time, cutoff) < cutoff
+    ]
 
 
-def _files_of(store: Store, run_ids: set[str], evidence_only: bool) -> Select:
+def _raw_folders(binding: Binding) -> tuple[str, ...]:
+    if binding.ref.kind == _TRACES:
+        return ("captures/",)  # Their index stays, so that ingesting again does not bring them back.
+    if binding.ref.meta.get("source") == "kept":
+        return ("results/", "evidence/")  # An import's files are its harness's own logs, transcripts and all.
+    return ("evidence/", "run/evidence/")
+
+
+def _files_of(store: Store, bindings: list[Binding], evidence_only: bool) -> Select:
+    wanted = {(binding.ref.kind, binding.ref.name) for binding in bindings}
+
     def select(binding: Binding) -> set[str]:
-        if binding.ref.kind != RUN or binding.ref.name not in run_ids:
+        if (binding.ref.kind, binding.ref.name) not in wanted:
             return set()
         chosen: set[str] = set()
         kept: set[str] = set()  # A result stays, even if a piece of evidence has the same bytes.
-        # An imported run's files are its harness's own logs, transcripts and all.
-        raw = ("results/", *_EVIDENCE_FOLDERS) if binding.ref.meta.get("source") == "kept" else _EVIDENCE_FOLDERS
+        raw = _raw_folders(binding)
         for prefix, _, tree in store.walk_versions(binding):
             (kept if evidence_only and not prefix.startswith(raw) else chosen).update(tree.files.values())
         return chosen - kept

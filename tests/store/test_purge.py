@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from hotlstore.errors import InputError
+from hotlstore.evals.ingest import ingest
 from hotlstore.history.fsck import fsck
 from hotlstore.history.purge import purge
 from hotlstore.history.record import record_run
@@ -104,6 +105,16 @@ def test_an_old_import_loses_its_log_and_keeps_its_scores(tmp_path, fixtures):
     import_files(tmp_path, log)
     assert [table.encode() for table in read_history(Store(tmp_path)).tables] == scores
     assert not holds(tmp_path, log.read_bytes()[:200]) and fsck(tmp_path).ok
+
+
+def test_old_traces_expire_and_do_not_come_back(tmp_path, fixtures):
+    files = [fixtures / "traces" / "captures.jsonl"]
+    ingest(tmp_path, files, "support")
+    assert purge(tmp_path, evidence_before=datetime(2000, 1, 1), **NOW).objects == 0
+    assert holds(tmp_path, b"request_body")
+    assert purge(tmp_path, evidence_before=datetime(2100, 1, 1), **NOW).objects > 0
+    ingest(tmp_path, files, "support")
+    assert not holds(tmp_path, b"request_body") and sound(tmp_path)
 
 
 def test_trees_tables_and_unknown_ids_are_refused(tmp_path):
