@@ -24,21 +24,21 @@ if TYPE_CHECKING:
     from hotlstore.history.entries import append_entry as append_entry
     from hotlstore.history.entries import validate_entry as validate_entry
     from hotlstore.history.export import export_rows as export_rows
-    from hotlstore.history.fsck import fsck as fsck
-    from hotlstore.history.inspect import read_object as read_object
-    from hotlstore.history.inspect import run_log as run_log
-    from hotlstore.history.inspect import show_case as show_case
-    from hotlstore.history.inspect import show_run as show_run
     from hotlstore.history.loose import summarise_results as summarise_results
     from hotlstore.history.prove import prove as prove
     from hotlstore.history.prove import verify_proof as verify_proof
     from hotlstore.history.purge import purge as purge
     from hotlstore.history.record import record_run as record_run
-    from hotlstore.history.restore import restore as restore
     from hotlstore.importers.ingest import import_files as import_files
     from hotlstore.keys import generate_key as generate_key
     from hotlstore.keys import load_signer as load_signer
     from hotlstore.keys import load_verifier as load_verifier
+    from hotlstore.reading.fsck import fsck as fsck
+    from hotlstore.reading.inspect import read_object as read_object
+    from hotlstore.reading.inspect import run_log as run_log
+    from hotlstore.reading.inspect import show_case as show_case
+    from hotlstore.reading.inspect import show_run as show_run
+    from hotlstore.reading.restore import restore as restore
     from hotlstore.records.table import Row as Row
     from hotlstore.records.table import Scorer as Scorer
     from hotlstore.redaction import Redactor as Redactor
@@ -69,13 +69,13 @@ _MODULES = {
     "history.checkpoints": ("read_checkpoint", "sign_checkpoint"),
     "history.entries": ("append_entry", "validate_entry"),
     "history.export": ("export_rows",),
-    "history.fsck": ("fsck",),
-    "history.inspect": ("read_object", "run_log", "show_case", "show_run"),
+    "reading.fsck": ("fsck",),
+    "reading.inspect": ("read_object", "run_log", "show_case", "show_run"),
     "history.loose": ("summarise_results",),
     "history.prove": ("prove", "verify_proof"),
     "history.purge": ("purge",),
     "history.record": ("record_run",),
-    "history.restore": ("restore",),
+    "reading.restore": ("restore",),
     "importers.ingest": ("import_files",),
     "keys": ("generate_key", "load_signer", "load_verifier"),
     "records.table": ("Row", "Scorer"),

@@ -260,7 +260,7 @@ def _json_report(evidence: Evidence, verdicts: list[Verdict], gate: Gate) -> Ren
 def _page(
     evidence: Evidence, comparison: Comparison, digested: Digested | None, gate: Gate, with_evidence: bool
 ) -> str:
-    from hotlstore.history.excerpts import case_excerpts
+    from hotlstore.reading.excerpts import case_excerpts
     from hotlstore.render.case_grid import cases_worth_evidence
     from hotlstore.render.page import page
 

@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Each part may import only those before it.
 LAYERS = [
     *("errors", "progress", "compression", "retry", "redaction", "store", "proofs", "keys", "records", "analysis"),
-    *("history", "importers", "judging", "render", "reporting", "collect", "evals", "demo"),
+    *("history", "importers", "reading", "judging", "render", "reporting", "collect", "evals", "demo"),
 ]
 
 

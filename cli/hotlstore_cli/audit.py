@@ -54,7 +54,7 @@ def fsck(**arguments: Any) -> None:
     Example:
       hotl-store fsck history --format json
     """
-    from hotlstore.history.fsck import fsck
+    from hotlstore.reading.fsck import fsck
 
     _run_audit(fsck, jobs=min(os.cpu_count() or 1, 8), **arguments)
 

@@ -32,7 +32,7 @@ def log(store: str, last: int | None, since: str | None, output_format: str) -> 
     Example:
       hotl-store log evidence --last 7
     """
-    from hotlstore.history.inspect import run_log
+    from hotlstore.reading.inspect import run_log
     from hotlstore.render.runs_text import log_text
 
     found = run_log(store, last=last, since=since)
@@ -57,7 +57,7 @@ def show(
     Example:
       hotl-store show evidence nightly/monday --case refund-policy
     """
-    from hotlstore.history.inspect import show_case, show_run
+    from hotlstore.reading.inspect import show_case, show_run
     from hotlstore.render.runs_text import case_text, run_text
 
     if case_id is not None:
@@ -83,7 +83,7 @@ def cat(store: str, object_id: str) -> None:
     """
     import codecs
 
-    from hotlstore.history.inspect import read_object
+    from hotlstore.reading.inspect import read_object
     from hotlstore.render.terminal import printable_lines
 
     chunks = read_object(_open(store), object_id)
@@ -104,7 +104,7 @@ def restore(store: str, run_id: str, folder: str, output_format: str) -> None:
     Example:
       hotl-store restore evidence nightly/monday monday-again
     """
-    from hotlstore.history import restore as library
+    from hotlstore.reading import restore as library
     from hotlstore.render.runs_text import restored_text
 
     with progress_bar("Restoring") as progress:

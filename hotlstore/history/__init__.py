@@ -1,1 +1,1 @@
-"""Puts runs into the store and reads them back."""
+"""Puts runs into the store, and reads their tables back."""

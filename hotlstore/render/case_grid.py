@@ -9,7 +9,7 @@ from hotlstore.analysis import patterns
 from hotlstore.analysis.judgement import BrokenCase, Verdict
 from hotlstore.analysis.samples import SeriesKey
 from hotlstore.analysis.series import Series
-from hotlstore.history.excerpts import CaseInRun
+from hotlstore.reading.excerpts import CaseInRun
 
 MAX_RUNS = 60
 MAX_CASES = 20_000

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from hotlstore.analysis.judgement import Verdict
 from hotlstore.analysis.samples import SeriesKey
 from hotlstore.analysis.series import Series
-from hotlstore.history.excerpts import CaseInRun
+from hotlstore.reading.excerpts import CaseInRun
 from hotlstore.render import charts, phrases
 from hotlstore.render.case_grid import grid, series_of
 from hotlstore.render.documents import Comparison, Digested

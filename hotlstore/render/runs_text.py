@@ -1,8 +1,8 @@
 """`log` and `show` as text."""
 
 from hotlstore.analysis.overview import OUTCOMES, RunOverview
-from hotlstore.history.inspect import CaseRow, PurgeNotice, RunDetail, RunLog, StoredFile
-from hotlstore.history.restore import Restored
+from hotlstore.reading.inspect import CaseRow, PurgeNotice, RunDetail, RunLog, StoredFile
+from hotlstore.reading.restore import Restored
 from hotlstore.render.terminal import columns, counted, printable
 
 _CASES_SHOWN = 8

@@ -7,9 +7,9 @@ import pytest
 from hotlstore.demo.folders import Answer
 from hotlstore.errors import ConflictError, HotlWarning, InputError
 from hotlstore.history.append_run import append_run
-from hotlstore.history.fsck import fsck
-from hotlstore.history.inspect import read_object, show_run
-from hotlstore.history.restore import restore
+from hotlstore.reading.fsck import fsck
+from hotlstore.reading.inspect import read_object, show_run
+from hotlstore.reading.restore import restore
 from hotlstore.store import Store
 from planted import generate_secrets
 from runs import campaign_in, edit_json, every_stored_byte, files_below, first_result, run_of

@@ -3,9 +3,9 @@ import pytest
 from hotlstore.errors import ConflictError, InputError
 from hotlstore.history.append_run import append_run
 from hotlstore.history.entries import append_entry, validate_entry
-from hotlstore.history.fsck import fsck
-from hotlstore.history.inspect import run_log, show_run
 from hotlstore.history.registry import import_registry
+from hotlstore.reading.fsck import fsck
+from hotlstore.reading.inspect import run_log, show_run
 from runs import campaign_in, edit_json, entry_for, first_result, run_of
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from hotlstore.history.append_run import append_run
 from hotlstore.history.entries import append_entry
-from hotlstore.history.fsck import fsck
+from hotlstore.reading.fsck import fsck
 
 CASES = [
     "conflicting-candidates",

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from hotlstore.demo.folders import Answer
 from hotlstore.history.append_run import append_run
-from hotlstore.history.fsck import fsck
 from hotlstore.history.runs import RUN, read_table, seal_run
+from hotlstore.reading.fsck import fsck
 from hotlstore.records.table import Row, RunInfo, RunTable
 from hotlstore.store import Store, bind, object_id
 from hotlstore.store.audit import verify

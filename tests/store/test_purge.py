@@ -8,11 +8,11 @@ import pytest
 
 from hotlstore.errors import InputError
 from hotlstore.evals.ingest import ingest
-from hotlstore.history.fsck import fsck
 from hotlstore.history.purge import purge
 from hotlstore.history.record import record_run
 from hotlstore.history.runs import read_history
 from hotlstore.importers.ingest import import_files
+from hotlstore.reading.fsck import fsck
 from hotlstore.render.upkeep import purge_text
 from hotlstore.store import Store, Transaction, object_id, pack
 from hotlstore.store import purge as store_purge

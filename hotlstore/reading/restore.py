@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from hotlstore.errors import InputError
-from hotlstore.history.inspect import PurgeNotice, StoredFile, purge_notices, resolve_run, stored_files
 from hotlstore.history.runs import as_store
 from hotlstore.progress import Progress
+from hotlstore.reading.inspect import PurgeNotice, StoredFile, purge_notices, resolve_run, stored_files
 from hotlstore.store import Binding, Location, Store
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hotlstore.errors import PurgedError
-from hotlstore.history.inspect import case_evidence
 from hotlstore.history.runs import find_run, read_table
+from hotlstore.reading.inspect import case_evidence
 from hotlstore.store import Store
 
 MAX_CHARACTERS = 4000
