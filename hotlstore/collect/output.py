@@ -13,10 +13,9 @@ from hotlstore.collect.ledger import Line
 from hotlstore.errors import InputError
 from hotlstore.history.folder import read_document
 from hotlstore.records.fields import parse, pretty
-from hotlstore.records.manifest import MANIFEST_FILE, Manifest
+from hotlstore.records.manifest import JOURNAL_FILE, MANIFEST_FILE, Manifest
 from hotlstore.records.result import Result
 
-JOURNAL_FILE = "calls.jsonl"
 _JOURNAL_SYNC_SECONDS = 1
 _LONGEST_SLUG = 200
 _LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
@@ -112,6 +111,10 @@ class Output:
         whole = data[: data.rfind(b"\n") + 1]
         os.ftruncate(self._journal, len(whole))  # A crash can leave half a line.
         return [parse(line, Line, f"{path}, line {number}") for number, line in enumerate(whole.splitlines(), 1)]
+
+    def read_result(self, name: str) -> Result:
+        path = os.path.join(self.path, name)
+        return parse(read_document(path, "campaign result"), Result, f"invalid HOTL evaluation result {path}")
 
     def stored_results(self) -> set[str]:
         with os.scandir(os.path.join(self.path, "results")) as entries:

@@ -24,6 +24,8 @@ class Folder:
 
     def read(self, relative: str, what: str) -> bytes:
         """Read a file that a document names. Links among its folders may be followed, as long as they stay inside."""
+        if "\0" in relative:
+            raise InputError(f"{what} has a NUL character in its path: {relative!r}")
         parent, _, name = relative.rpartition("/")
         if parent not in self._parents:
             self._parents[parent] = os.path.realpath(os.path.join(self.path, parent))
@@ -60,6 +62,8 @@ def read_document(path: str | os.PathLike[str], what: str) -> bytes:
             return data
     except FileNotFoundError:
         raise InputError(f"{what} not found: {os.fspath(path)}") from None
+    except IsADirectoryError:
+        raise InputError(f"{os.fspath(path)} is a folder: give the file of the {what}") from None
 
 
 def read_files(folder: str, names: list[str]) -> Iterator[tuple[str, bytes | Iterator[bytes]]]:

@@ -22,7 +22,8 @@ def is_registry(path: PathLike) -> bool:
 
 def read_registry(folder: PathLike, *, root: PathLike | None = None) -> list[CheckedEntry]:
     """Check every entry and its result, and name all that fail."""
-    paths = sorted(path for path in Path(folder).glob("entries/**/*.json") if path.is_file() and not path.is_symlink())
+    found = Path(folder).glob("entries/**/[!.]*.json")  # An archive made on a Mac adds a `._` file for each.
+    paths = sorted(path for path in found if path.is_file() and not path.is_symlink())
     if not paths:
         raise InputError(f"registry has no entries: {os.fspath(folder)}")
     root = root or os.environ.get("HOTL_EVAL_REPO_ROOT") or _guess_root(Path(folder).resolve(), paths[0])

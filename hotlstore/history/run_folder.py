@@ -5,19 +5,21 @@ import warnings
 
 from hotlstore.errors import HotlWarning, InputError
 from hotlstore.records.campaign import Capture
-from hotlstore.records.manifest import MANIFEST_FILE
+from hotlstore.records.manifest import JOURNAL_FILE, MANIFEST_FILE
 from hotlstore.store.tree import MAX_DEPTH
 
 _RAW_OUTPUT = (".stdout", ".stderr", ".response.json")
 _PROMPTS = (".prompt.txt",)
-_OWN_FOLDERS = ("results", "evidence")
+_OWN_FOLDERS = ("results", "evidence", "snapshot")
+_DESKTOP_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
+"""Looking at a folder leaves these behind, which must not make it another run."""
 
 
 class RunFolder:
     """`files` maps each folder, as a prefix such as `evidence/`, to the names in it."""
 
     def __init__(self, path: str, capture: Capture, *, shared: bool) -> None:
-        """A `shared` folder also holds the campaign, so only the run's own subfolders are taken."""
+        """A `shared` folder also holds the campaign, so only the run's own journal and subfolders are taken."""
         self.path = path
         self.files: dict[str, list[str]] = {}
         self.left_out = 0
@@ -42,7 +44,11 @@ class RunFolder:
                     message = f"left out {entry.path}: links and special files are never followed"
                     warnings.warn(message, HotlWarning, stacklevel=1)
         if not prefix and self._shared:
-            names, folders = [], [name for name in folders if name in _OWN_FOLDERS]
+            names = [name for name in names if name == JOURNAL_FILE]
+            folders = [name for name in folders if name in _OWN_FOLDERS]
+        for name in _DESKTOP_FILES:
+            if name in names:
+                names.remove(name)
         if self._barred and not prefix.startswith("results/"):
             allowed = [name for name in names if not name.endswith(self._barred)]
             self.left_out += len(names) - len(allowed)

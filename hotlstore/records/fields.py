@@ -19,7 +19,7 @@ Date = Annotated[str, Meta(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}\Z")]
 Hash = Annotated[str, Meta(pattern=r"^[a-f0-9]{64}\Z")]
 Id = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9._/-]*\Z")]
 IdWithAt = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9._/@-]*\Z")]
-RunId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._/@-]*\Z")]
+RunId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._/@-]*\Z", max_length=4096)]
 Amount = Annotated[int, Meta(ge=0, le=_LARGEST)] | Annotated[float, Meta(ge=0, le=_LARGEST)]
 # v1 counts may be written `2.0`.
 Count = Annotated[int, Meta(ge=0, le=_LARGEST)] | Annotated[float, Meta(ge=0, le=_LARGEST, multiple_of=1)]
@@ -35,8 +35,9 @@ def parse(data: bytes, kind: type[Document], what: str) -> Document:
     except UnicodeDecodeError:
         raise InputError(f"{what}: not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:
-        hint = "; save it as UTF-8" if b"\0" in data[:4] else ""
-        raise InputError(f"{what}: {error}{hint}") from None
+        from hotlstore.records.complaints import complaint
+
+        raise InputError(f"{what}: {complaint(data.removeprefix(codecs.BOM_UTF8), error)}") from None
     except RecursionError:
         raise InputError(f"{what}: nested too deeply") from None
 

@@ -8,6 +8,7 @@ from hotlstore.records.fields import Amount, Count, Date, Hash, RunId, Text, Tim
 from hotlstore.records.table import Status
 
 MANIFEST_FILE = "campaign-run.json"
+JOURNAL_FILE = "calls.jsonl"
 CAMPAIGN_SNAPSHOT = "snapshot/campaign.json"
 """In a run folder: the campaign's exact bytes as the run saw them, so that a later edit does not strand the run."""
 
@@ -33,6 +34,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     calls_failed: Count = 0
     failed_calls: list[FailedCall] | None = None
     """Calls that were started and gave no result. Not in HOTL's own manifests."""
+    calls_started: Count | None = None
+    """Over all sittings, so that a resumed run which fails as before still shows that it went on. Not in HOTL's."""
     observed_cost_usd: Amount | None = None
     results: list[str]
     live_approval_observed: bool
