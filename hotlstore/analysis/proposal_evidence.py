@@ -13,7 +13,13 @@ class Evidence:
         self._report = report
         self._campaigns = {campaign.campaign_run_id: campaign for campaign in report.campaigns}
         runs: dict[str, list[ProfileComparison]] = defaultdict(list)
-        for run in sorted(report.profile_comparisons, key=_when):
+        places = {run.run_id: place for place, run in enumerate(report.runs)}
+
+        def when(run: ProfileComparison) -> tuple[str, int, str]:
+            """Runs of one second keep the report's order, which is that of their commits."""
+            return run.summary.source_recorded_through, places.get(run.campaign_run_id, -1), run.campaign_run_id
+
+        for run in sorted(report.profile_comparisons, key=when):
             campaign = self._campaigns.get(run.campaign_run_id)
             runs[campaign.campaign_id if campaign else ""].append(run)
         paired: dict[str, list[Verdict]] = defaultdict(list)
@@ -93,10 +99,6 @@ class Evidence:
 
     def _a_latest_run_is_incomplete(self) -> bool:
         """This also sees runs that gave no result at all, which HOTL's fields leave out."""
-        in_order = sorted(self._report.runs, key=lambda run: (run.recorded_at, run.run_id))
+        in_order = sorted(self._report.runs, key=lambda run: run.recorded_at)
         latest = {suite: run.status for run in in_order for suite in run.suites if suite in self.suites}
         return any(status != "completed" for status in latest.values())
-
-
-def _when(run: ProfileComparison) -> tuple[str, str]:
-    return run.summary.source_recorded_through, run.campaign_run_id

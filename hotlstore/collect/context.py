@@ -20,7 +20,11 @@ from hotlstore.store.record import now
 TOOLCHAIN = "hotl-store-collector-v1"
 """Changes only when the way of calling or grading does, so that an upgrade is not reported as drift."""
 _PROBE_SECONDS = 30
-_SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD)\Z", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(?:KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|_PASS|_PAT|_PWD)(?:_?[0-9]+)?\Z"
+    r"|(?:API_?KEY|SECRET_KEY|BEARER_TOKEN)_(?!(?:ID|NAME|FILE|PATH|DIR|URL|ENV|VAR|HEADER|HELPER)\Z)[A-Z0-9]+\Z",
+    re.IGNORECASE,
+)
 _SHORTEST_SECRET = 8
 
 
@@ -76,8 +80,12 @@ class HostRunner:
     def secrets(self) -> Iterator[str]:
         """Values that the host could echo, whatever they look like."""
         for name, value in self.adapter.env.items():
-            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
+            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET and not _names_a_file(value):
                 yield value
+
+
+def _names_a_file(value: str) -> bool:
+    return value.startswith("/") and os.path.exists(value)
 
 
 def start_time(environ: Mapping[str, str]) -> str:

@@ -33,7 +33,7 @@ class Collected(NamedTuple):
     manifest_path: str
     manifest: Manifest
     contract_failures: dict[str, int]
-    """How many answers of this sitting were wrong, by the way in which they were."""
+    """How many answers of the run were wrong, by the way in which they were."""
     appended: "Appended | None"
 
 
@@ -96,6 +96,8 @@ def run_campaign(
         loop = CallLoop(workload, hosts, ledger, output, writer, redactor, pace, stop)
         calls = campaign.calls()
         missing = _tally(manifest, calls, output, ledger)
+        for name in manifest.results:
+            loop.contract_failures.update(output.read_result(name).contract_failures)
         manifest.status, manifest.stop_reason = "running", None
         output.write_manifest(manifest)
 
@@ -148,6 +150,8 @@ def _refuse_secret_names(workload: Workload, run_id: str) -> None:
     """The store would refuse them, but only after the calls were paid for."""
     campaign = workload.file.campaign
     names = [run_id, *(item.profile_id for item in campaign.profiles), *(item.key for item in campaign.scenarios)]
+    names += [workload.file.name, campaign.output_root]
+    names += (path for kind, path in workload.artifacts if kind != "prompt" or campaign.capture.prompts == "local")
     Redactor().refuse_secret_names(names, "the name")
 
 
@@ -177,6 +181,7 @@ def _tally(manifest: Manifest, calls: list[Call], output: Output, ledger: Ledger
         if call.call_id in ledger.attempts
     ]
     manifest.calls_completed, manifest.calls_failed = len(manifest.results), len(manifest.failed_calls)
+    manifest.calls_started = ledger.attempts.total()
     manifest.observed_cost_usd = ledger.observed_cost_usd
     return missing
 

@@ -1,6 +1,7 @@
 """What every adapter takes and gives."""
 
 import os
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,8 @@ from hotlstore.records.campaign import Profile
 
 BadAnswer = Literal["no_structured_output", "response_schema_violation", "refusal"]
 
+# Escaped backslashes and whole pairs are matched only to step over them.
+_HALF_CHARACTER = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 _SHARED_NAMES = frozenset({
     "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH",
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
@@ -97,7 +100,7 @@ class Adapter(ABC):
     def read(cls, finished: Finished) -> Reply:
         """The outcome of a call, with whatever usage the host reported even if it failed."""
         try:
-            reply = cls.parse(finished)
+            reply = cls.parse(finished._replace(stdout=_whole_characters(finished.stdout)))
         except (ValueError, RecursionError) as error:
             reply = Reply(failure="malformed_response", detail=f"unexpected output: {error}")
             if finished.exit_code != 0:
@@ -109,6 +112,11 @@ class Adapter(ABC):
             if finished.exit_code == 130:
                 reply.failure = "interrupted"
         return reply
+
+
+def _whole_characters(output: bytes) -> bytes:
+    """An answer that was cut inside an emoji is the model's fault, and must not make the host's JSON unreadable."""
+    return _HALF_CHARACTER.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], output)
 
 
 def allowed(

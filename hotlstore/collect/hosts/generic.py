@@ -1,18 +1,19 @@
 """Any program that speaks the adapter protocol."""
 
+import codecs
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from hotlstore.collect.hosts.base import Adapter, Reply, Request, Usage, option, subfolder
 from hotlstore.collect.process import Command, Finished
+from hotlstore.records.entry import CACHED_SEMANTICS, INPUT_SEMANTICS
 from hotlstore.records.fields import Count
 from hotlstore.records.result import Cost, Tokens
 
-_INPUT_SEMANTICS = ("uncached_input", "provider_total_no_cache", "disjoint_counters")
-_CACHED_SEMANTICS = ("separate_subset", "disjoint_counter", "none")
+_NULL = msgspec.Raw(b"null")
 
 
 class _Semantics(msgspec.Struct, frozen=True):
@@ -26,7 +27,8 @@ class _Provenance(msgspec.Struct):
 
 class _Envelope(msgspec.Struct):
     schema: Literal["hotl.evaluation-adapter-result/v1"]
-    structured_output: Any = None
+    structured_output: msgspec.Raw = _NULL
+    """Decoded apart, so that a model's unreadable answer is not taken for a fault of the adapter."""
     bad_answer: Literal["no_structured_output", "refusal"] | None = None
     resolved_model: str | None = None
     effort_profile: str | None = None
@@ -59,7 +61,12 @@ class Generic(Adapter):
 
     @staticmethod
     def parse(finished: Finished) -> Reply:
-        envelope = msgspec.json.decode(finished.stdout, type=_Envelope)
+        try:
+            envelope = msgspec.json.decode(finished.stdout.removeprefix(codecs.BOM_UTF8), type=_Envelope)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError as error:
+            raise ValueError(f"{error}. Print one JSON object on standard output, and logs on standard error") from None
         reply = Reply(
             model=envelope.resolved_model or None,
             effort=envelope.effort_profile or None,
@@ -71,10 +78,13 @@ class Generic(Adapter):
             reply.failure = "host_failed"
         elif envelope.bad_answer:
             reply.bad_answer = envelope.bad_answer
-        elif envelope.structured_output is None:
+        elif envelope.structured_output == _NULL:
             reply.failure, reply.detail = "malformed_response", "neither `structured_output` nor `bad_answer` is set"
         else:
-            reply.answer = envelope.structured_output
+            try:
+                reply.answer = msgspec.json.decode(envelope.structured_output)
+            except (ValueError, RecursionError):
+                reply.bad_answer = "no_structured_output"
         return reply
 
 
@@ -84,6 +94,6 @@ def _usage(envelope: _Envelope) -> Usage | None:
     declared = envelope.telemetry_provenance.tokens if envelope.telemetry_provenance else None
     if not tokens or tokens.input is None or tokens.output is None or tokens.cached is None or not declared:
         return None
-    if declared.input_semantics not in _INPUT_SEMANTICS or declared.cached_semantics not in _CACHED_SEMANTICS:
+    if declared.input_semantics not in INPUT_SEMANTICS or declared.cached_semantics not in CACHED_SEMANTICS:
         return None
     return Usage(tokens.input, tokens.output, tokens.cached, declared.input_semantics, declared.cached_semantics)
