@@ -3,13 +3,12 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_config_path
-
 from hotlstore.errors import InputError
 from hotlstore.proofs.note import SIGNER_PREFIX, Signer, Verifier
 from hotlstore.store.backend import Location
 from hotlstore.store.folder import FolderBackend
 from hotlstore.store.record import IDENTITY_FILE
+from hotlstore.user_folders import config_folder
 
 SIGNING_KEY_VARIABLE = "HOTL_SIGNING_KEY"
 DEFAULT_KEY_NAME = "hotl-store"
@@ -17,7 +16,7 @@ _MAX_KEY_FILE_BYTES = 4096
 
 
 def default_key_path() -> Path:
-    return user_config_path("hotl-store") / "signing.key"
+    return Path(config_folder(), "signing.key")
 
 
 def public_key_path(key_path: Location) -> Path:

@@ -56,9 +56,11 @@ def emit(output_format: str, document: object, as_text: Callable[[Any], str]) ->
 
 
 def warn(message: str, label: str = "warning") -> None:
+    """Messages quote bad input, and end up in CI logs, so they too are redacted."""
+    from hotlstore.redaction import Redactor
     from hotlstore.render.terminal import printable_lines
 
-    click.echo(f"{label}: {printable_lines(message)}", err=True)
+    click.echo(f"{label}: {printable_lines(Redactor().redact_text(message))}", err=True)
 
 
 @contextmanager

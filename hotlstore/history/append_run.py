@@ -11,7 +11,7 @@ from hotlstore.errors import ConflictError, HotlWarning, InputError
 from hotlstore.history.campaign_files import CampaignFile, project_root
 from hotlstore.history.campaign_table import CAMPAIGN_TREE, RUN_TREE, derive_table, listed_results, unlisted_results
 from hotlstore.history.files import FileWriter, same_content
-from hotlstore.history.folder import Folder, read_document, read_files
+from hotlstore.history.folder import Folder, NamedContent, read_document, read_files
 from hotlstore.history.run_folder import RunFolder
 from hotlstore.history.runs import ENTRIES_ORIGIN, RUN, TABLE_FILE, as_store, read_table, runs_by_entry, seal_run
 from hotlstore.progress import Progress
@@ -78,7 +78,7 @@ class _Source:
                 raise
             read_document(campaign_path, "evaluation campaign")
             self.file = self._matching(CampaignFile(campaign_path, self.folder.read(CAMPAIGN_SNAPSHOT, "snapshot")))
-            self.artifacts = []
+            self.artifacts = list(self.file.artifacts(skip_changed=True))
             warnings.warn(f"using the run's own snapshot of its campaign, because: {error}", HotlWarning, stacklevel=1)
         self.campaign = self.file.campaign
         profiles, scenarios = self.campaign.profiles, self.campaign.scenarios
@@ -105,7 +105,7 @@ class _Source:
         if (manifest.campaign_sha256, manifest.protocol_revision) != (object_id(file.data), campaign.protocol_revision):
             raise InputError(
                 f"{file.name} changed after collection: the run was made from the file with SHA-256 "
-                f"{manifest.campaign_sha256}. Give that version, byte for byte"
+                f"{manifest.campaign_sha256}. Give that version, byte for byte; a copy that was redacted will not do"
             )
         return file
 
@@ -176,11 +176,23 @@ class _Append:
         del present
         for prefix, names in folder.files.items():
             rest = [name for name in names if prefix + name not in taken]
-            for batch in writer.add_batches(read_files(f"{folder.path}/{prefix}", rest), RUN_TREE + prefix):
+            files = read_files(f"{folder.path}/{prefix}", rest)
+            if not keep_prompts and prefix != "evidence/":
+                files = self._without_prompts(files, folder)
+            for batch in writer.add_batches(files, RUN_TREE + prefix):
                 if self._progress:
                     self._done += sum(1 for _ in batch)
                     self._progress(self._done, self._total)
         return table
+
+    def _without_prompts(self, files: Iterator[NamedContent], folder: RunFolder) -> Iterator[NamedContent]:
+        """People copy their scenarios into the run folder. The capture policy holds for those copies too."""
+        prompts = {scenario.prompt_sha256 for scenario in self._source.campaign.scenarios}
+        for name, content in files:
+            if isinstance(content, bytes) and object_id(content) in prompts:
+                folder.left_out += 1
+            else:
+                yield name, content
 
     def _read_results(self, paths: list[str], present: set[str]) -> Iterator[tuple[str, bytes]]:
         folder = self._source.folder

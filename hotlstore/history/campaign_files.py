@@ -21,17 +21,24 @@ class CampaignFile:
         if not self.folder.holds(os.path.realpath(os.path.join(self.folder.path, output_root))):
             raise InputError(f"{os.fspath(path)}: output_root escapes campaign directory: {output_root}")
 
-    def artifacts(self) -> Iterator[tuple[str, str, bytes]]:
+    def artifacts(self, *, skip_changed: bool = False) -> Iterator[tuple[str, str, bytes]]:
         """Yield the kind, path and bytes of each distinct artifact, checked against its declared hash."""
         distinct = dict.fromkeys(artifact for scenario in self.campaign.scenarios for artifact in scenario.artifacts)
         for kind, path, declared in distinct:
-            data = self.folder.read(path, f"{kind} artifact")
-            if object_id(data) != declared:
-                raise InputError(
-                    f"{kind} hash mismatch: {os.path.join(self.folder.path, path)} is not the file that {self.name} "
-                    "pins. Put it back; or, for future runs, pin the new one with `hotl-store campaign pin`"
-                )
-            yield kind, path, data
+            try:
+                yield kind, path, self._read_artifact(kind, path, declared)
+            except InputError:
+                if not skip_changed:
+                    raise
+
+    def _read_artifact(self, kind: str, path: str, declared: str) -> bytes:
+        data = self.folder.read(path, f"{kind} artifact")
+        if object_id(data) != declared:
+            raise InputError(
+                f"{kind} hash mismatch: {os.path.join(self.folder.path, path)} is not the file that {self.name} "
+                "pins. Put it back; or, for future runs, pin the new one with `hotl-store campaign pin`"
+            )
+        return data
 
 
 def project_root(folder: str, chosen: str | os.PathLike[str] | None = None) -> str | None:

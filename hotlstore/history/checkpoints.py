@@ -4,8 +4,6 @@ import codecs
 import contextlib
 import warnings
 
-from platformdirs import user_state_dir
-
 from hotlstore.errors import DamageError, HotlWarning, InputError, StorageError
 from hotlstore.progress import Progress
 from hotlstore.proofs.checkpoint import Checkpoint, open_checkpoint, origin_of
@@ -14,6 +12,7 @@ from hotlstore.proofs.note import Signer, Verifier
 from hotlstore.store import Finding, Location, Store, object_id
 from hotlstore.store.audit import compare_with_checkpoint, verify
 from hotlstore.store.folder import FolderBackend
+from hotlstore.user_folders import state_folder
 
 _MAX_CHECKPOINT_BYTES = 1 << 20
 
@@ -68,7 +67,7 @@ class _SignedBefore:
 
     def __init__(self, verifier: Verifier, origin: str) -> None:
         self._verifier = verifier
-        self._files = FolderBackend(user_state_dir("hotl-store"))
+        self._files = FolderBackend(state_folder())
         self._folder = f"signed/{object_id(f'{verifier} {origin}'.encode())}"
 
     def recall(self) -> Checkpoint | None:

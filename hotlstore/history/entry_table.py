@@ -34,6 +34,8 @@ def entry_row(entry_data: bytes, result_data: bytes) -> Row:
     result = parse(result_data, Result, f"invalid HOTL evaluation result {entry.result_path}")
     workload = entry.workload_identity
     row = result_row(result, entry.campaign_id, entry.profile_observation.profile_id)
+    if entry.status == "failed":
+        row.outcome, row.score = "error", None
     row.protocol_revision = workload.protocol_revision
     row.prompt_sha256 = workload.prompt_sha256
     row.schema_sha256 = workload.response_schema_sha256

@@ -59,7 +59,7 @@ class FileWriter:
             for index, (data, counts) in changed.items():
                 batch[index] = data
                 self.listing.redacted[paths[index]] = counts
-        self.listing.files.update(zip(paths, map(self._transaction.put, batch), strict=True))
+        self.listing.files.update(zip(paths, self._transaction.put_many(batch), strict=True))
         return zip(names, batch, strict=True)
 
     def _store_stream(self, path: str, chunks: Iterable[bytes]) -> None:

@@ -8,6 +8,8 @@ from functools import partial
 
 from hotlstore.errors import InputError
 
+NamedContent = tuple[str, bytes | Iterator[bytes]]
+
 MAX_DOCUMENT_BYTES = 256 << 20
 _FIRST_READ_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 20
@@ -66,7 +68,7 @@ def read_document(path: str | os.PathLike[str], what: str) -> bytes:
         raise InputError(f"{os.fspath(path)} is a folder: give the file of the {what}") from None
 
 
-def read_files(folder: str, names: list[str]) -> Iterator[tuple[str, bytes | Iterator[bytes]]]:
+def read_files(folder: str, names: list[str]) -> Iterator[NamedContent]:
     """Yield each name with its bytes or, for a large file, its chunks, which must be used before the next name."""
     parent = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:

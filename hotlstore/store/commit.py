@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from hotlstore.errors import InputError, StorageError
+from hotlstore.errors import DamageError, InputError, StorageError
 from hotlstore.store.log import read_record_bytes, summary_bytes, summary_range
 from hotlstore.store.record import (
     FORMAT_VERSION,
@@ -118,6 +118,24 @@ def commit(store: Store, change: Change, recheck: Callable[[], None] | None = No
             raise StorageError(f"{record_file(number)} is taken in {store.location}, but is not a file of its log")
 
 
+def require_intact(store: Store, binding: Binding) -> None:
+    """Before answering "already stored", after which the user may delete the only good copy."""
+    from hotlstore.store.audit import check_pack
+
+    while True:
+        packs = binding.packs
+        error = next(filter(None, (check_pack(store.backend, pack) for pack in packs)), None)
+        if error is None:
+            return
+        store.refresh()  # A purge beside us is no damage.
+        if binding.packs is packs:
+            raise DamageError(
+                error.code,
+                f"{binding.label!r} is stored, but damaged: {error}. Keep your files: repair the store with "
+                "`hotl-store sync GOOD_STORE STORE`, or store them again under a new ID",
+            )
+
+
 def _back_off(losses: int) -> None:
     """Over a network, writers that all retry at once mostly collide again. The first retry is immediate."""
     longest = min(0.05 * (2 ** min(losses, 10) - 2), _LONGEST_PAUSE_SECONDS)
@@ -159,6 +177,8 @@ def _try_to_bind(
     try:
         version = build(transaction, binding)
         if version is None:
+            if binding:
+                require_intact(store, binding)
             store.make_durable()
             return None
         store.create()

@@ -5,12 +5,12 @@ import os
 import warnings
 
 import msgspec
-from platformdirs import user_state_dir
 
 from hotlstore.errors import HotlWarning
 from hotlstore.store.findings import Finding, finding
 from hotlstore.store.ids import object_id
 from hotlstore.store.state import LogState
+from hotlstore.user_folders import state_folder
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -25,7 +25,7 @@ class HeadMemory:
     """One empty file for each head, named for it. Nothing is overwritten, so racing writers cannot move it back."""
 
     def __init__(self, location: str) -> None:
-        self._folder = os.path.join(user_state_dir("hotl-store"), "heads", object_id(os.fsencode(location)))
+        self._folder = os.path.join(state_folder(), "heads", object_id(os.fsencode(location)))
 
     def recall(self) -> Head | None:
         heads = (name.split("-") for name in self._names())

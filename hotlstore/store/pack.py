@@ -55,6 +55,7 @@ class PackWriter:
 
     def __init__(self) -> None:
         self.keys: list[bytes] = []
+        self.full = False
         self._kinds = bytearray()
         self._sizes: list[int] = []
         self._pending: list[bytes] = []
@@ -67,17 +68,13 @@ class PackWriter:
         self._compressed: SimpleQueue[bytes | Exception] = SimpleQueue()
         self._worker: threading.Thread | None = None
 
-    @property
-    def full(self) -> bool:
-        return self._compressed_bytes >= PACK_TARGET_BYTES or len(self.keys) >= MAX_ENTRIES
-
     def add(self, kind: Kind, digest: bytes, data: bytes) -> None:
         self.keys.append(digest[:KEY_BYTES])
         self._kinds.append(kind)
         self._sizes.append(len(data))
         self._pending.append(data)
         self._pending_bytes += len(data)
-        if self._pending_bytes >= FRAME_TARGET_BYTES:
+        if self._pending_bytes >= FRAME_TARGET_BYTES or len(self.keys) >= MAX_ENTRIES:
             self.end_frame()
 
     def add_direct(self, digest: bytes, data: bytes) -> None:
@@ -97,6 +94,7 @@ class PackWriter:
         self._frame_entries.append(len(self._pending))
         self._pending, self._pending_bytes = [], 0
         self._collect_frames(leaving=_FRAMES_IN_FLIGHT)
+        self.full = self._compressed_bytes >= PACK_TARGET_BYTES or len(self.keys) >= MAX_ENTRIES
 
     def finish(self) -> tuple[PackInfo, bytes]:
         self.end_frame()

@@ -36,16 +36,26 @@ class Transaction:
 
     def put(self, data: bytes) -> str:
         """Add an object and return its ID."""
-        if len(data) > PIECE_BYTES:
-            return self.put_stream([data])
-        digest = sha256(data).digest()
-        identifier = digest.hex()
-        if identifier in self._purged:
-            self.withheld.add(identifier)
-        elif identifier not in self._stored:
-            self._stored.add(identifier)
-            self.add_entry(Kind.OBJECT, digest, data)
-        return identifier
+        return self.put_many([data])[0]
+
+    def put_many(self, objects: Iterable[bytes]) -> list[str]:
+        """Add objects and return their IDs. For many small ones this is quicker than a `put` each."""
+        identifiers = []
+        stored, purged, plain = self._stored, self._purged, Kind.OBJECT
+        for data in objects:
+            if len(data) > PIECE_BYTES:
+                identifiers.append(self.put_stream([data]))
+                continue
+            digest = sha256(data).digest()
+            identifiers.append(identifier := digest.hex())
+            if identifier in purged:
+                self.withheld.add(identifier)
+            elif identifier not in stored:
+                stored.add(identifier)
+                if self._writer.full:
+                    self.publish()
+                self._writer.add(plain, digest, data)
+        return identifiers
 
     def put_direct(self, data: bytes) -> str:
         """Add an object that readers will want alone, such as a run table: one ranged read then fetches it."""

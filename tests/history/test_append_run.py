@@ -136,6 +136,8 @@ def test_an_edited_campaign_or_artifact_is_refused_unless_the_run_has_its_snapsh
     (manifest.parent / "snapshot/campaign.json").write_bytes(original)
     with pytest.warns(HotlWarning, match="snapshot"):
         assert append_run(store, campaign, manifest).status == "completed"
+    kept = {file.path.removeprefix("campaign/scenarios/") for file in show_run(store, "nightly/n1").files}
+    assert {"refund.txt", "expected.json"} < kept and "add.txt" not in kept
     assert fsck(store).ok
 
 
@@ -175,7 +177,8 @@ def test_the_capture_policy_binds_the_store(store, tmp_path):
     campaign = campaign_in(tmp_path, capture={"raw_output": "none", "prompts": "hash_only", "redact": True})
     manifest = run_of(campaign, answer=lambda call: Answer(text="private answer", stderr="private stream"))
     (manifest.parent / "evidence/x.prompt.txt").write_text("May I return this?")
-    assert append_run(store, campaign, manifest).left_out == 19
+    shutil.copytree(tmp_path / "scenarios", manifest.parent / "copied")
+    assert append_run(store, campaign, manifest).left_out == 6 * 3 + 1 + 3
     stored = every_stored_byte(store)
     assert b"private" not in stored and b"May I return" not in stored
 
@@ -232,3 +235,19 @@ def test_a_store_inside_the_run_folder_is_not_swallowed(campaign):
     for action in ("appended", "skipped"):
         assert append_run(manifest.parent / "store", campaign, manifest).action == action
     assert Store(manifest.parent / "store").head.number == 1
+
+
+def test_a_damaged_run_is_not_called_already_stored(cli, store, campaign):
+    manifest = run_of(campaign)
+    append_run(store, campaign, manifest)
+    (pack,) = (store / "packs").iterdir()
+    data = bytearray(pack.read_bytes())
+    data[40] ^= 1
+    pack.write_bytes(data)
+    assert "Keep your files" in cli("append-run", store, campaign, manifest, exit=1).stderr
+
+
+def test_an_error_does_not_print_a_key_that_it_quotes(cli, store, campaign):
+    key = "ghp_" + os.urandom(18).hex()
+    message = cli("append-run", store, campaign, run_of(campaign, campaign_id=key), exit=2).stderr
+    assert "identity does not match" in message and key not in message

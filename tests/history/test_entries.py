@@ -72,3 +72,8 @@ def test_a_registry_with_a_bad_entry_is_not_half_imported(manifest, tmp_path):
 def test_a_registry_given_as_the_store_says_how_to_import_it(cli, manifest, tmp_path, command):
     registry_of(manifest, tmp_path)
     assert "hotl-store import" in cli(command, "registry", exit=2).stderr
+
+
+def test_a_failed_entry_is_an_error_whatever_its_result_says(manifest, tmp_path):
+    append_entry("store", entry_for(first_result(manifest), tmp_path, "by-hand/1", status="failed"))
+    assert show_run("store", "by-hand/1").run.outcomes["error"] == 1
