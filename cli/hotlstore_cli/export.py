@@ -13,6 +13,7 @@ from hotlstore.errors import DamageError
 from hotlstore_cli.common import optional_store_argument, progress_bar
 
 _FORMATS = ("jsonl", "csv", "parquet")
+_FORMAT_OF_SUFFIX = {"": "jsonl", "ndjson": "jsonl"} | {name: name for name in _FORMATS}
 
 
 @contextmanager
@@ -44,7 +45,7 @@ def _opened(output: Path | None) -> Iterator[IO[bytes]]:
     "--format",
     "output_format",
     type=click.Choice(_FORMATS, case_sensitive=False),
-    help="Default: by the suffix of --output, else jsonl.",
+    help="Default: by the suffix of --output; jsonl if there is none.",
 )
 @click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
 @click.option("--run", "run_ids", multiple=True, metavar="RUN_ID", help="Only this run. May be repeated.")
@@ -66,7 +67,11 @@ def export(store: str, output_format: str | None, output: Path | None, since: st
     from hotlstore.render.export import WRITERS
 
     suffix = output.suffix.lower()[1:] if output else ""
-    output_format = output_format or (suffix if suffix in _FORMATS else "jsonl")
+    output_format = output_format or _FORMAT_OF_SUFFIX.get(suffix)
+    if output_format is None:
+        raise click.UsageError(
+            f"--output ends in {'.' + suffix!r}: end it in .jsonl, .csv or .parquet, or give --format"
+        )
     to_terminal = output is None and sys.stdout.isatty()
     if output_format == "parquet" and to_terminal:
         raise click.UsageError("Parquet is not text: give --output FILE")

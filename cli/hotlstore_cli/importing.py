@@ -42,7 +42,7 @@ def _columns(context: click.Context, parameter: click.Parameter, values: tuple[s
     multiple=True,
     callback=_columns,
     metavar="FIELD=COLUMN",
-    help="The column, key or JUnit property that holds a field, such as case_id, score, profile or input.",
+    help="The column, key or JUnit property that holds a field, such as case_id, input or score (which may repeat).",
 )
 @click.option("--lower-is-better", multiple=True, metavar="SCORER", help="A scorer that counts something bad.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date such as 01/02/2027.")
@@ -55,7 +55,8 @@ def import_(store: str, paths: tuple[str, ...], output_format: str, **options: A
 
     Reads Inspect AI logs, promptfoo output, lm-evaluation-harness results, JUnit XML, SWE-bench reports, plain CSV or
     JSON Lines, and HOTL registries, each detected by its content. The source is kept as evidence, with its secrets
-    removed. Importing again is a skip. If a file cannot be read, the others go in and the exit code is 2.
+    removed. Importing again is a skip; with other options, it corrects the earlier import.
+    If a file cannot be read, the others go in and the exit code is 2.
 
     \b
     Examples:

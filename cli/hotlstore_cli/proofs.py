@@ -159,3 +159,4 @@ def _write(data: bytes, output: str | None) -> None:
     except OSError as error:
         error.filename = output  # Not the temporary file's name.
         raise
+    warn(output, "wrote")

@@ -123,7 +123,9 @@ def _cutoff(older_than: str | None, before: str | None) -> "datetime | None":
 def _values(file: BinaryIO | None, variables: tuple[str, ...]) -> list[str]:
     values = [os.environ.get(name, "").strip() for name in variables]
     if not all(values):  # Not quoted: it may be the secret itself, given in place of its name.
-        raise click.UsageError("--value-env takes the name of an environment variable, and that one is not set")
+        raise click.UsageError(
+            "--value-env takes the name of an environment variable, and that one is not set: export it"
+        )
     if file is None:
         return values
     data = file.read(_MAX_VALUE_FILE_BYTES + 1)

@@ -84,6 +84,18 @@ def _result_path(table: RunTable, wanted: Mapping[str, str | int]) -> str:
     run_id = table.info.run_id
     if not matches:
         raise InputError(f"run {run_id!r} has no such result: `hotl-store show` lists its cases")
+    paths = set(matches.values())
+    # No choice among the matches would help if they all lie in one file.
+    if (
+        len(paths) == 1
+        and (path := min(paths))
+        and (sharing := len({key for key, source in rows if source == path})) > 1
+    ):
+        raise InputError(
+            f"that result lies in {path} with {sharing - 1:,} other(s), which a proof would give away. "
+            "Leave out --case to prove the table, which has every score and no inputs or outputs, "
+            f"or pass --file {path} for the whole file"
+        )
     if len(matches) > 1:
         choices = "; ".join(
             f"--suite {suite} --profile {profile} --case {case} --repetition {repetition}"

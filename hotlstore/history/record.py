@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from hotlstore.errors import ConflictError, InputError
-from hotlstore.history.row_checks import as_rows, check_names, checked_table, utc_time
+from hotlstore.history.row_checks import as_rows, check_names, check_not_future, checked_table, utc_time
 from hotlstore.history.runs import RUN, TABLE_FILE, as_store, read_table, seal_run
 from hotlstore.records.fields import require_relative_path
 from hotlstore.records.table import COLUMNS, Row, RunInfo, RunTable, Scorer, Status
@@ -49,6 +49,7 @@ def record_run(
 
     A row is a `Row`, or a dict of its fields. A dict may leave out `outcome` or `score`, since each gives the other,
     and `suite` and `profile_id` where they are passed here. `recorded_at` is when the run happened, by default now.
+    `scorers` marks those that count something bad, as in `{"toxicity": Scorer(higher_is_better=False)}`.
 
     `files` maps names to content (bytes, text, or a `Path` to read), which is redacted and kept. A name that starts
     with `results/` holds scores; any other goes under `evidence/`. A row's `source` may be one of these names.
@@ -63,6 +64,7 @@ def record_run(
         scorers=dict(scorers or {}),
         facts=dict(facts or {}),
     )
+    check_not_future(info.recorded_at, "recorded_at")
     paths = {name: name if name.startswith((RESULTS, EVIDENCE)) else EVIDENCE + name for name in files or {}}
     kept = {paths[name]: _redacted(name, content, redactor) for name, content in (files or {}).items()}
     rows = as_rows(rows, {"suite": suite, "profile_id": profile_id}, paths)
@@ -121,6 +123,11 @@ def put_run(
 def _redacted(name: str, content: bytes | str | Path, redactor: Redactor) -> Redacted:
     if isinstance(content, Path):
         content = content.read_bytes()
+    if not isinstance(content, str | bytes | bytearray | memoryview):
+        raise InputError(
+            f"files[{redactor.redact_text(name)!r}] is a {type(content).__name__}: "
+            "give bytes, a Path, or text, such as json.dumps(value)"
+        )
     try:
         return redactor.redact(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
     except InputError as error:

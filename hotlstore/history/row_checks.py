@@ -1,5 +1,6 @@
 """What rows from outside must satisfy before they are stored for ever."""
 
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime
 from itertools import chain
@@ -7,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from hotlstore.errors import InputError
+from hotlstore.errors import HotlWarning, InputError
 from hotlstore.records.table import COLUMNS, Outcome, Row, RunInfo, RunTable
 from hotlstore.redaction import Redactor
 
@@ -17,6 +18,7 @@ KEY_COLUMNS = ("suite", "profile_id", "case_id", "repetition", "scorer")
 _TYPES: dict[str, Any] = Row.__annotations__
 _AMOUNTS = ("duration_ms", "input_tokens", "output_tokens", "cached_tokens", "cost_usd", "agent_count")
 _SCORE_OF = {"pass": 1.0, "fail": 0.0}
+_QUIET_DAYS_AHEAD, _MOST_DAYS_AHEAD = 31, 365
 _LARGEST = 1e100  # So that sums of squares stay finite.
 
 
@@ -28,6 +30,17 @@ def utc_time(when: str | date, what: str) -> str:
     except (ValueError, OverflowError):
         raise InputError(f"{what} is {str(when)[:60]!r}: write it as 2027-01-31 or 2027-01-31T02:00:00Z") from None
     return moment.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
+
+
+def check_not_future(time: str, what: str) -> None:
+    """Verdicts judge the newest run, so one from the future would hide every night until then."""
+    now = datetime.now(UTC)
+    days = (datetime.fromisoformat(time) - now).days
+    ahead = f"{what} is {time}, {days:,} days ahead of this machine's clock ({now:%Y-%m-%d})"
+    if days > _MOST_DAYS_AHEAD:
+        raise InputError(f"{ahead}: correct the date, or the clock")
+    if days > _QUIET_DAYS_AHEAD:
+        warnings.warn(f"{ahead}: until then, verdicts take this run for the newest", HotlWarning, stacklevel=3)
 
 
 def outcome_of(score: float | None, higher_is_better: bool = True) -> Outcome:

@@ -11,6 +11,13 @@ _COUNTER = re.compile(
     r"(?<![a-z])(night|day|run|build|week)[-_ ]?[0-9]+(?![0-9a-z])|(?<![0-9a-z])[0-9]{6,}(?![0-9a-z])| \([0-9]+\)$",
     re.IGNORECASE,
 )
+_COMMIT = re.compile(r"(?<![0-9a-z])g?(?=[0-9]{0,39}[a-f])[0-9a-f]{7,40}(?![0-9a-z])", re.IGNORECASE)
+_WEEKDAY = re.compile(
+    r"(?<![0-9a-z])((mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|wed|thu|thurs?|fri"
+    # SAT and SUN also name benchmarks, as in `sat-math`.
+    r"|(sat|sun)(?=[-_. ]*($|results?|scores?|evals?|report)))(?![0-9a-z])",
+    re.IGNORECASE,
+)
 _GENERIC = re.compile(
     r"((eval|test)[-_ ]?)?(results?|scores?|output|report|evals?|nightly)?[-_ ]?[0-9]*", re.IGNORECASE
 )
@@ -21,7 +28,7 @@ def stem(name: str) -> str:
 
 
 def time_in_name(name: str) -> str | None:
-    for found in _MOMENT.finditer(name):
+    for found in _MOMENT.finditer(_COMMIT.sub("", name)):
         year, month, day, hour, minute, second = (int(part or 0) for part in found.group(1, 3, 4, 5, 6, 7))
         try:
             return datetime(year, month, day, hour, minute, second).isoformat() + "Z"
@@ -32,7 +39,9 @@ def time_in_name(name: str) -> str | None:
 
 def suite_in_name(name: str) -> str:
     """The part of the name that stays from night to night."""
-    rest = _COUNTER.sub("", _MOMENT.sub("", stem(name)))
+    rest = stem(name)
+    for changing in (_COMMIT, _MOMENT, _COUNTER, _WEEKDAY):
+        rest = changing.sub("", rest)
     rest = re.sub(r"([-_. ])[-_. ]+", r"\1", rest).strip("-_. ")
     return "default" if _GENERIC.fullmatch(rest) else rest
 

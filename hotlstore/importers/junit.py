@@ -8,15 +8,15 @@ from typing import Any
 from hotlstore.errors import InputError
 from hotlstore.history.row_checks import utc_time
 from hotlstore.importers.base import DEFAULT_PROFILE, Evidence, Options, Reading, finite, milliseconds
-from hotlstore.importers.column_names import recognised
+from hotlstore.importers.column_names import normal, recognised
 from hotlstore.importers.file_names import suite_in_name
-from hotlstore.importers.junit_xml import ROOTS, Case, Report, root_of
+from hotlstore.importers.junit_xml import ROOTS, Case, Report, Suite, root_of
 from hotlstore.importers.source import Source
 from hotlstore.importers.spellings import number
 from hotlstore.records.table import Outcome, ReportedMetric, Row
 
 NAME = "junit"
-DERIVATION = 1
+DERIVATION = 2
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "error", "unscored", "not_run", "pass")
 _RERUN_TAGS = {"flakyFailure", "flakyError", "rerunFailure", "rerunError"}
@@ -74,6 +74,7 @@ def read(source: Source, options: Options) -> Reading:
         reported=list(_reported(report, suite, len(rows))),
         notes=["promptfoo's JSON output holds the scores, prompts and case identities that this lacks"]
         * (suite == "promptfoo"),
+        columns=_mapped_properties(report, options),
     )
 
 
@@ -103,6 +104,12 @@ def _fields(case: Case, options: Options) -> dict[str, str]:
     own = _named(case.properties, options)
     inherited = _named(case.suite.properties, options) if case.suite.properties else {}
     return {name: inherited[name] for name in ("model", "profile_id", "repo_revision") if name in inherited} | own
+
+
+def _mapped_properties(report: Report, options: Options) -> dict[str, list[str]]:
+    holders: list[Case | Suite] = [*report.cases, *report.suites] if options.columns else []
+    there = {normal(name) for holder in holders for name in holder.properties}
+    return {field: [name for name in names if normal(name) in there] for field, names in options.columns.items()}
 
 
 def _named(properties: dict[str, str], options: Options) -> dict[str, str]:
@@ -172,6 +179,8 @@ def _reported(report: Report, suite: str, tests: int) -> Iterator[ReportedMetric
         stated = [finite(item.attributes.get(name)) for item in innermost]
         if None not in stated:
             total, recomputed = sum(filter(None, stated)), count if tests else None
+            if name == "tests" and tests < total <= len(report.cases) + found["errors"]:
+                recomputed = None  # pytest may count a rerun, or an error in teardown, as one more test.
             yield ReportedMetric(
                 suite=suite, profile_id="", scorer="score", metric=name, reported=total, recomputed=recomputed
             )

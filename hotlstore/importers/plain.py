@@ -1,25 +1,35 @@
 """Plain results, one a row: CSV with any usual separator, JSON Lines, or a JSON array."""
 
 import re
-from itertools import chain
+import shlex
+from itertools import chain, islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from hotlstore.errors import InputError
 from hotlstore.importers import spellings
-from hotlstore.importers.base import DEFAULT_PROFILE, Evidence, Options, Parts, Reading, milliseconds
+from hotlstore.importers.base import (
+    DEFAULT_PROFILE,
+    Evidence,
+    Options,
+    Parts,
+    Reading,
+    finite,
+    milliseconds,
+    short_digest,
+)
 from hotlstore.importers.cells import Cells
-from hotlstore.importers.column_names import normal, recognised
+from hotlstore.importers.column_names import SETTINGS, normal, recognised
 from hotlstore.importers.file_names import suite_in_name
 from hotlstore.importers.plain_runs import repetitions, row_times, run_of_each_row
 from hotlstore.importers.plain_scores import scorer_columns
-from hotlstore.importers.sheets import Delimited, Records, Sheet
+from hotlstore.importers.sheets import Delimited, Records, Sheet, holds_records
 from hotlstore.importers.source import NOT_UTF8, Source
 from hotlstore.records.table import MAX_ROWS
 
 NAME = "plain"
-DERIVATION = 1
+DERIVATION = 2
 
 _AMOUNTS = ("duration_ms", "duration_s", "input_tokens", "output_tokens", "cached_tokens", "cost_usd")
 _LABELS = {
@@ -31,7 +41,7 @@ _LABELS = {
     "repo_revision": "repo_revision",
     "host_version": "host_version",
 }
-_ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*[{\[]")
+_ROWS_SAMPLED = 100
 
 
 def detect(source: Source) -> bool:
@@ -43,7 +53,7 @@ def detect(source: Source) -> bool:
         fields = recognised(sheet.header, {}).keys()
         return sheet.is_list or bool(fields & {"score", "outcome"} and fields & {"case_id", "input"})
     if source.first_byte == b"[" and source.name.lower().endswith(".json"):
-        return bool(_ARRAY_OF_OBJECTS.match(source.body))
+        return holds_records(source)
     return source.first_byte != b"<" and not source.data.startswith(b"PK\x03\x04")
 
 
@@ -70,8 +80,8 @@ def read(source: Source, options: Options) -> Reading | Parts:
     columns["repetition"] = repetitions(cells, keys)
     columns["locator"] = list(map(str, range(cells.size)))
     if scorers:
-        for result in results:
-            suffix = f".{result['scorer'][0]}" if len(results) > 1 else ""
+        for number, result in enumerate(results):
+            suffix = f".{result['scorer'][0]}" if number or len(cells.fields.get("score", ())) > 1 else ""
             result["scorer"] = [scorer + suffix for scorer in scorers]
     header = [name.strip() for name in cells.sheet.header]
     used = set(chain.from_iterable(cells.fields.values()))
@@ -79,6 +89,11 @@ def read(source: Source, options: Options) -> Reading | Parts:
     notes = ["the last row is a total, and was left out"] * cells.totals_dropped
     if "repetition" not in cells.fields and len(columns["repetition"]) > 1:
         notes.append("rows of the same case were counted as its repetitions")
+    if numeric := _numeric(cells.sheet, [index for index, name in enumerate(header) if name and index not in used]):
+        scores = [header[index] for index in (*cells.fields.get("score", ()), *numeric[:5])]
+        hint = " ".join(f"--map score={shlex.quote(name)}" for name in scores)
+        listed = ", ".join(header[index] for index in numeric[:20])
+        notes.append(f"numbers that are not judged: {listed}. If they are scores, give {hint}")
     return Reading(
         rows=_stacked(cells, columns, results),
         name=names[0] if names else None,
@@ -104,7 +119,7 @@ def evidence(source: Source, options: Options) -> Evidence:
 
 
 def _sheet(source: Source, options: Options) -> Sheet:
-    if source.first_byte == b"{" or _ARRAY_OF_OBJECTS.match(source.body):
+    if holds_records(source):
         return Records(source)
     if source.body.lstrip().startswith((b"```", b"//")):
         raise InputError("line 1 is a code fence or a comment: remove it, and any closing fence")
@@ -160,10 +175,27 @@ def _details(cells: Cells, mark: str | None) -> dict[str, list[Any]]:
             columns[field] = cells.numbers(cells.fields[field][0], mark)
     if seconds := columns.pop("duration_s", None):
         columns.setdefault("duration_ms", list(map(milliseconds, seconds)))
+    if settings := {field: values for field in SETTINGS if (values := cells.field(field, _setting))}:
+        each = list(zip(*map(cells.full, settings.values()), strict=True))
+        digests = {values: short_digest(dict(zip(settings, values, strict=True))) for values in set(each)}
+        columns["settings"] = list(map(digests.__getitem__, each))
     hashes = [cells.texts(cells.fields[field][0]) for field in ("input", "target") if field in cells.fields]
     if hashes:
         columns["case_revision"] = hashes[0] if len(hashes) == 1 else list(map("".join, zip(*hashes, strict=True)))
     return columns
+
+
+def _setting(text: str) -> float | str:
+    """`1`, `1.0` and `1,0` are one value."""
+    number = finite(text.replace(",", "."))
+    return spellings.folded(text) if number is None else number
+
+
+def _numeric(sheet: Sheet, indexes: list[int]) -> list[int]:
+    """Those of the columns that start with numbers only."""
+    rows = list(islice(sheet.rows(), _ROWS_SAMPLED)) if indexes else []
+    values = {index: {_setting(row[index].rstrip("% ")) for row in rows} - {""} for index in indexes}
+    return [index for index in indexes if set(map(type, values[index])) == {float}]
 
 
 def _flag(text: str) -> bool | None:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import chain
 from typing import Any
 
 from hotlstore.errors import InputError
@@ -11,6 +10,7 @@ from hotlstore.history.row_checks import all_distinct
 from hotlstore.importers import spellings
 from hotlstore.importers.base import DateOrder, Options
 from hotlstore.importers.cells import Cells
+from hotlstore.importers.column_names import SETTINGS
 from hotlstore.importers.file_names import natural_order
 
 _PAUSE_BETWEEN_RUNS = timedelta(hours=4)
@@ -80,7 +80,7 @@ def repetitions(cells: Cells, keys: Keys) -> list[int]:
 
 def _telling_columns(cells: Cells, keys: Keys, most: int) -> Iterator[str]:
     """Unused columns with one value for each repeat, such as a variant of the prompt: those rows are no repetitions."""
-    used = set(chain.from_iterable(cells.fields.values()))
+    used = {index for field, indexes in cells.fields.items() if field not in SETTINGS for index in indexes}
     candidates: dict[int, list[str]] = {index: [] for index in range(len(cells.sheet.header)) if index not in used}
     distinct: dict[int, dict[str, str]] = {index: {} for index in candidates}
     for row in cells.sheet.rows() if candidates else ():

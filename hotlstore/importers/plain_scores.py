@@ -15,6 +15,7 @@ from hotlstore.records.table import Outcome
 _FINISHED = {"ok", "success", "succeeded", "completed", "complete", "done", "finished", "200"}
 _NO_ERROR = {*spellings.BLANKS, "false", "0", "no", "{}", "[]"}
 _PARTIAL = {"p", "partial"}
+_OF_AN_EXPORT = {"run_status", "source_id"}
 _SCORE_OF = {"pass": 1.0, "fail": 0.0}
 
 Score = tuple[float | None, Outcome | None, str | None]
@@ -44,7 +45,8 @@ def scorer_columns(cells: Cells, mark: str | None, lower_is_better: list[str]) -
         name = normal(cells.sheet.header[index]).removeprefix("scores_").removeprefix("metrics_") or "score"
         # One verdict on the row cannot speak for each of several scores.
         yield columns(name, _scores(cells, index, mark), stated if stated and len(scores) == 1 else [None])
-    if not scores or (stated and len(scores) > 1):
+    # The source's own verdict can fall while its scores stay level. An export's outcomes only follow from its scores.
+    if not scores or ((any(stated or ()) or "pass" in status) and not set(cells.sheet.header) >= _OF_AN_EXPORT):
         yield columns("outcome" if scores else "score", repeat((None, None, None)), stated or [None])
 
 

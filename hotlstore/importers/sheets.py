@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Protocol
 
@@ -16,6 +17,11 @@ _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 _LISTS = ("results", "rows", "records", "samples", "cases", "data")
 _FLATTENED_LEVELS = 3
+ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*[{\[]")
+
+
+def holds_records(source: Source) -> bool:
+    return source.first_byte == b"{" or bool(ARRAY_OF_OBJECTS.match(source.body))
 
 
 class Sheet(Protocol):
@@ -63,6 +69,14 @@ class Delimited:
         for part, row in zip(parts, self.rows(), strict=False):
             writers[part].writerow(row)
         return [file.getvalue().encode() for file in files]
+
+    def with_rows(self, rows: Iterable[Sequence[str]]) -> bytes:
+        """The file's title and header, above other rows."""
+        file = io.StringIO()
+        writer = csv.writer(file, delimiter=self._separator)
+        writer.writerows([*self._first_rows(self._separator)[: self._above], self.header])
+        writer.writerows(rows)
+        return file.getvalue().encode()
 
     def _reader(self, separator: str, strict: bool) -> Any:
         text = io.TextIOWrapper(io.BytesIO(self._data), "utf-8-sig", newline="")

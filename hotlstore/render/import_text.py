@@ -20,7 +20,9 @@ def import_text(result: Imported) -> str:
         if run.rows is not None:
             lines += [*_run_lines(run, result.dry_run), ""]
         elif actions["skipped"] <= _SKIPS_SHOWN:
-            why = "; ".join(run.notes) or "if this is another run with the same results, give --run-id"
+            why = (
+                "; ".join(run.notes) or "if this is another run with the same results, put its date in the file's name"
+            )
             lines.append(printable(f"skipped {run.path}: already stored as {run.run_id} ({why})"))
     for registry in result.registries:
         entries = counted(registry.appended, "entry", "entries")

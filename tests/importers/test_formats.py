@@ -214,3 +214,8 @@ def test_swe_bench(desk, samples):
     (series,) = run.series
     assert (series.profile_id, series.outcomes) == ("agent-1.5", {"pass": 2, "fail": 2, "error": 1, "not_run": 1})
     assert "2 resolved of 4 graded, of 6 in all" in run.notes[0]
+
+
+def test_junit_counts_a_test_that_is_not_there(desk):
+    run = desk.take("r.xml", '<testsuite tests="2"><testcase name="a"/></testsuite>')
+    assert [metric.metric for metric in run.differences] == ["tests"]

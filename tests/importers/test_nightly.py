@@ -46,7 +46,7 @@ def test_the_same_undated_file_name_every_night(desk):
     assert [(run.action, run.recorded_at[:10]) for run in runs] == [("recorded", f"2027-01-0{n}") for n in (1, 2, 3)]
     path.touch()
     assert desk.take_all(path)[0].action == "skipped"
-    assert desk.take_all(path, recorded_at="2027-01-04")[0].action == "recorded"
+    assert [desk.take_all(path, recorded_at=f"2027-01-0{day}")[0].action for day in (4, 5)] == ["revised", "recorded"]
 
 
 def test_undated_files_from_one_checkout_keep_the_order_of_their_names(desk):
@@ -95,6 +95,7 @@ def test_a_rescored_log_is_a_revision_beside_the_first(desk, log):
     assert desk.rows(first, "outcome", "revises")[2] == ("fail", None)
     assert desk.rows(second, "outcome", "revises")[2] == ("pass", first.run_id)
     assert desk.take("copy.json", log).action == "skipped"
+    log["samples"][0]["scores"]["match"]["value"] = "P"
     assert "already stored, with other results" in desk.refusal("a.json", log, run_id=first.run_id)
 
 
@@ -104,9 +105,9 @@ def test_one_promptfoo_run_in_two_forms(desk, samples):
 
 
 def test_options_let_a_new_model_continue_a_series(desk, log):
-    run = desk.take("a.json", log, suite="geo", profile="prod", run_id="n1", recorded_at="2027-03-01T01:00+01:00")
+    run = desk.take("a.json", log, suite="geo", profile="prod", run_id="n1", recorded_at="2027-01-21T01:00+01:00")
     assert set(desk.rows(run, "run_id", "recorded_at", "suite", "profile_id", "requested_model")) == {
-        ("n1", "2027-03-01T00:00:00Z", "geo", "prod", "mock/small")
+        ("n1", "2027-01-21T00:00:00Z", "geo", "prod", "mock/small")
     }
 
 

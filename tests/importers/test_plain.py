@@ -154,3 +154,50 @@ def test_what_a_program_writes_is_read_back(tmp_path_factory, results, form):
         csv.writer(file, delimiter=form).writerows([("id", "score"), *results.items()])
     desk = Desk(tmp_path_factory.mktemp("desk"))
     assert desk.rows(desk.take("qa.txt", file.getvalue()), "case_id", "score") == list(results.items())
+
+
+@pytest.mark.parametrize("column", ["passed", "status"])
+def test_an_outcome_beside_a_score_is_a_scorer_too(desk, column):
+    run = desk.take("qa.csv", f"id,{column},similarity_score\na,pass,0.9\nb,fail,0.8\n")
+    assert [(series.scorer, round(series.mean, 2)) for series in run.series] == [
+        ("outcome", 0.5),
+        ("similarity_score", 0.85),
+    ]
+    run = desk.take("long.csv", f"id,metric,{column},value\na,f1,pass,0.9\n")
+    assert [series.scorer for series in run.series] == ["f1", "f1.outcome"]
+
+
+@pytest.mark.parametrize(
+    ("name", "suite"),
+    [
+        ("qa-2026-12-01-2265b1f.csv", "qa"),
+        ("qa_g1230abc_2026-12-01.csv", "qa"),
+        ("Saturday-qa-2026-12-01.csv", "qa"),
+        ("results-2026-12-01-mon.csv", "default"),
+        ("qa-sun-2026-12-01.csv", "qa"),
+        ("sat-math-2026-12-01.csv", "sat-math"),
+        ("lemon-facade-2026-12-01.csv", "lemon-facade"),
+    ],
+)
+def test_commits_and_weekdays_in_a_name(desk, name, suite):
+    assert desk.rows(desk.take(name, "id,score\na,1\n"), "suite", "recorded_at") == [(suite, "2026-12-01T00:00:00Z")]
+
+
+def test_generation_settings(desk):
+    run = desk.take("qa.csv", "id,temperature,top_p,score\na,0,1,1\nb,0.0,1,1\nc,1.2,1,1\nd,0,0.9,1\n")
+    a, b, c, d = desk.rows(run, "settings")
+    assert a == b and len({a, c, d}) == 3
+    assert "'temperature' tells" in desk.refusal("sweep.csv", "id,temperature,score\na,0,1\na,1,0\nb,0,1\nb,1,1\n")
+
+
+def test_unused_numbers_are_named_with_the_way_to_use_them(desk):
+    run = desk.take("qa.csv", "id,f1,faithfulness,note\na,1,0.97,fine\nb,1,,3\n")
+    assert run.notes[0].endswith("faithfulness. If they are scores, give --map score=f1 --map score=faithfulness")
+
+
+def test_names_from_a_help_desk(desk):
+    run = desk.take(
+        "qa.jsonl", {"ts": "2026-12-01T02:00:00Z", "Ticket": "T-1", "question": "?", "Reply": "!", "score": 1}
+    )
+    assert desk.rows(run, "case_id", "recorded_at") == [("T-1", "2026-12-01T02:00:00Z")]
+    assert desk.evidence(run) == {"input": "?", "output": "!"}

@@ -96,7 +96,7 @@ def test_junit(desk, golden):
         assert (outcomes["pass"], outcomes["fail"]) == (console["passed"], console["failed"])
         assert (outcomes["not_run"], outcomes["unscored"]) == (console.get("skipped", 0), console.get("xfailed", 0))
         assert len(where(rows, rerun=True)) == console.get("rerun", 0)
-        assert bool(run.differences) == (expected["reported"]["tests"] != len(rows))
+        assert not run.differences
         cases = set()
         for model, figures in expected["counted"]["by_model_property"].items():
             own = where(rows, profile_id=model)

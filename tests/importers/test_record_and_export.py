@@ -125,3 +125,25 @@ def test_filters_and_damage(desk, cli):
     assert exported("--last", 1) == exported("--run", "n3") == ["n3x", "n3y"]
     (set(desk.store.glob("packs/*")) - before).pop().unlink()
     assert exported("--suite", "x", exit=1) == ["n1x", "n2x"]
+
+
+def test_a_file_of_the_wrong_type_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"files\['t.json'\] is a dict"):
+        record_run(tmp_path, "n1", [], files={"t.json": {"a": 1}})
+
+
+def test_an_unknown_suffix_needs_a_format(desk, cli):
+    desk.take("qa.csv", "id,score\na,1\n")
+    output = desk.folder / "out.xlsx"
+    assert "give --format" in cli("export", desk.store, "--output", output, exit=2).stderr
+    assert not output.exists()
+    cli("export", desk.store, "--output", output, "--format", "csv")
+    assert "case_id" in output.read_text()
+
+
+def test_proving_one_row_of_a_file_offers_the_table(desk, cli):
+    run = desk.take("qa.csv", "id,model,score\na,x,1\na,y,0\n")
+    cli("keygen", "--output", key := desk.folder / "signing.key")
+    command = ("prove", desk.store, run.run_id, "--key", key, "--output", desk.folder / "proof")
+    assert "Leave out --case" in cli(*command, "--case", "a", exit=2).stderr
+    assert "wrote" in cli(*command).stderr

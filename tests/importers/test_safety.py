@@ -124,3 +124,45 @@ def test_damaged_files_are_imported_or_named(desk, samples):
             assert len(result.runs) + len(result.failed) >= 1
             outcomes.add(bool(result.runs))
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("name", ["api_key", "Password", "Authorization", "token", "X-Api-Key", "clientSecret"])
+@pytest.mark.parametrize("form", ["csv", "tsv", "xml", "utf-16.xml"])
+def test_values_under_a_sensitive_name(desk, cli, name, form):
+    long, short = f"w{random.Random(name).getrandbits(48):x}z", "q7z"
+    if form.endswith("xml"):
+        text = (
+            f'<testsuite name="qa"><properties><property name="{name}">{short}</property></properties>'
+            f"<testcase name='a'><properties><property value='Bearer {long}&amp;' name='{name}'/></properties>"
+            f"<failure>refused {long}&amp; today</failure></testcase></testsuite>"
+        )
+    else:
+        text = f"A title\nid,{name},output,score\na,Bearer {long},refused {long} today,0\nb,{short},,1\nc,,,1\n"
+        text = text.replace(",", "\t") if form == "tsv" else text
+    encoding = "utf-16" if "16" in form else "utf-8"
+    run = desk.take(f"qa.{form}", text.encode(encoding))
+    stored = Store(desk.store)
+    (binding,) = list_runs(stored)
+    kept = stored.read(stored.locate(f"results/qa.{form}", binding), binding).decode(encoding)
+    shown = cli("show", desk.store, run.run_id, "--case", "a").stdout
+    assert long not in kept + shown and short not in kept
+    assert "refused [REDACTED] today" in shown
+    assert desk.take(f"qa.{form}", text.encode(encoding)).action == "skipped"
+    cli("fsck", desk.store)
+
+
+def test_harmless_values_under_such_names_stay(desk):
+    text = "id,token,max_tokens,api_key,leaked_password\na,Hello,256,$API_KEY,0.12345\n"
+    run = desk.take("qa.csv", text, columns={"score": "leaked_password"})
+    assert (run.redacted, desk.evidence(run)) == (0, {"token": "Hello", "api_key": "$API_KEY"})
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+def test_a_damaged_run_is_no_skip(desk, start):
+    desk.take("qa.csv", "id,score\na,1\n")
+    (pack,) = (path for path in (desk.store / "packs").rglob("*") if path.is_file())
+    data = bytearray(pack.read_bytes())
+    data[30] ^= 1
+    pack.chmod(0o600)
+    pack.write_bytes(data)
+    assert "damaged" in desk.refusal("qa.csv", start + "id,score\na,1\n")
