@@ -12,11 +12,12 @@ _COUNTER = re.compile(
     re.IGNORECASE,
 )
 _COMMIT = re.compile(r"(?<![0-9a-z])g?(?=[0-9]{0,39}[a-f])[0-9a-f]{7,40}(?![0-9a-z])", re.IGNORECASE)
+_WEEK = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _WEEKDAY = re.compile(
     r"(?<![0-9a-z])((mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|wed|thu|thurs?|fri"
     # SAT and SUN also name benchmarks, as in `sat-math`.
     r"|(sat|sun)(?=[-_. ]*($|results?|scores?|evals?|report)))(?![0-9a-z])",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 _GENERIC = re.compile(
     r"((eval|test)[-_ ]?)?(results?|scores?|output|report|evals?|nightly)?[-_ ]?[0-9]*", re.IGNORECASE
@@ -44,6 +45,11 @@ def suite_in_name(name: str) -> str:
         rest = changing.sub("", rest)
     rest = re.sub(r"([-_. ])[-_. ]+", r"\1", rest).strip("-_. ")
     return "default" if _GENERIC.fullmatch(rest) else rest
+
+
+def file_order(name: str) -> list[str | int]:
+    """As `natural_order`, and `mon` comes before `fri`."""
+    return natural_order(_WEEKDAY.sub(lambda day: str(_WEEK.index(day[0][:3].casefold())), name))
 
 
 def natural_order(name: str) -> list[str | int]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from hotlstore.errors import InputError
 from hotlstore.history.registry import is_registry
 from hotlstore.importers import lm_eval
-from hotlstore.importers.file_names import natural_order
+from hotlstore.importers.file_names import file_order
 from hotlstore.importers.zips import ZIP_MARK, open_zip, redacted_zip
 from hotlstore.redaction import Redacted, Redactor
 from hotlstore.store.record import IDENTITY_FILE
@@ -46,7 +46,7 @@ def _walk(folder: Path) -> Iterator[Found]:
     if (folder / IDENTITY_FILE).is_file() and (folder / "log").is_dir():
         return
     try:
-        paths = sorted(folder.iterdir(), key=lambda path: natural_order(path.name))
+        paths = sorted(folder.iterdir(), key=lambda path: file_order(path.name))
     except OSError:
         yield Found(folder, "named")  # Reading it will fail too, and name the cause.
         return

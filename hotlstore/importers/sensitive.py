@@ -19,6 +19,8 @@ _MOST_SOUGHT = 10_000
 # Sought outside its own cell, a shorter value or a number would hit scores, times and IDs.
 _DISTINCTIVE = re.compile(r"(?![0-9.,-]{1,11}\Z).{6,}", re.DOTALL)
 _PROPERTY = re.compile(r"""(<(?:[\w.-]+:)?property(?:\s++[^\s=<>]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'))++\s*+)(/>|>)""")
+# A property's name where it comes first, as it usually does, or else nothing.
+_FIRST_NAME = re.compile(r'property\s(?:name="([^"]++)")?')
 _ATTRIBUTE = re.compile(r"""\s([^\s=]++)\s*+=\s*+(["'])(.*?)\2""", re.DOTALL)
 _TEXT = re.compile(r"(?:[^<]++|<!\[CDATA\[(?:.*?\]\]>|.*))*+", re.DOTALL)
 
@@ -64,6 +66,8 @@ class _Masker:
         encoding = UTF16_MARKS.get(data[:2], "utf-8")
         errors = "surrogateescape" if encoding == "utf-8" else "replace"
         text = data.decode(encoding, errors)
+        if all(name and not self._is_sensitive(html.unescape(name)) for name in set(_FIRST_NAME.findall(text))):
+            return data
         pieces, done = [], 0
         for start, end in self._secret_spans(text):
             if start >= done:

@@ -56,6 +56,13 @@ def test_undated_files_from_one_checkout_keep_the_order_of_their_names(desk):
     assert [run_id.split("-")[0] for run_id in stored_ids(desk)] == ["night1", "night9", "night10"]
 
 
+def test_weekdays_from_one_checkout_start_on_monday(desk):
+    for day in ("fri", "mon", "Wednesday"):
+        os.utime(desk.write(f"{day}.csv", "id,score\na,1\n"), (0, 1798761600))
+    desk.take_all(desk.folder)
+    assert [run_id.split("-")[0] for run_id in stored_ids(desk)] == ["mon", "Wednesday", "fri"]
+
+
 @pytest.mark.parametrize("column", ["date", "run_id"])
 def test_a_file_that_grows_by_a_night(desk, column, cli):
     text = f"{column},id,output,score\n"

@@ -178,9 +178,13 @@ def test_a_run_is_proved_as_it_stood_at_the_checkpoint(tmp_path, signer):
 def test_a_file_of_many_results_is_given_away_only_by_name(tmp_path, signer):
     rows = [{"case_id": case, "repetition": n, "score": 1, "source": "results/all"} for case in "ab" for n in (1, 2)]
     record_run(tmp_path, "run", rows, files={"results/all": b"everything"}, suite="s", profile_id="p")
+    apart = [{"case_id": "a", "repetition": n, "score": 1, "source": str(n)} for n in (1, 2)]
+    record_run(tmp_path, "apart", apart, files={"1": b"one", "2": b"two"}, suite="s", profile_id="p")
     note = sign_checkpoint(tmp_path, signer)
-    with pytest.raises(InputError, match="--repetition 2"):
+    with pytest.raises(InputError, match="give away"):
         prove(tmp_path, "run", note, result={"case_id": "a"})
+    with pytest.raises(InputError, match="--repetition 2"):
+        prove(tmp_path, "apart", note, result={"case_id": "a"})
     with pytest.raises(InputError, match="give away"):
         prove(tmp_path, "run", note, result={"case_id": "a", "repetition": 1})
     assert shown_in(prove(tmp_path, "run", note, path="results/all")).content == b"everything"
