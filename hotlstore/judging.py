@@ -4,16 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import product
 
+from msgspec.structs import replace
+
 from hotlstore.analysis import lineup
-from hotlstore.analysis.assessment import Assessment, assess_history, assess_pair
+from hotlstore.analysis.assessment import Assessment, assess_pair
+from hotlstore.analysis.edits import assess_across_edits, edit_between
 from hotlstore.analysis.judgement import Acceptance, Broken, Gate, Verdict
 from hotlstore.analysis.lineup import Selection
 from hotlstore.analysis.samples import Catalogue, Digest, Sample, SeriesKey
 from hotlstore.analysis.series import Series
+from hotlstore.analysis.succession import mark_succession
 from hotlstore.analysis.verdicts import fails_gate, judge
 from hotlstore.errors import InputError
 from hotlstore.history.baselines import accepted_baselines
-from hotlstore.history.runs import read_history
+from hotlstore.history.runs import RUN, read_history
+from hotlstore.history.standing import misdated, superseded
 from hotlstore.progress import Progress
 from hotlstore.records.table import RunTable
 from hotlstore.store import Binding, Finding, Store
@@ -29,13 +34,29 @@ class Evidence:
     """The runs that may be judged, oldest first. A run is known by its place among them."""
 
     def __init__(
-        self, store: Store, runs: Sequence[Binding], selection: Selection, progress: Progress | None = None
+        self,
+        store: Store,
+        runs: Sequence[Binding],
+        selection: Selection,
+        progress: Progress | None = None,
+        *,
+        pair_edited: bool = False,
+        asked_for: str | None = None,
     ) -> None:
+        """Superseded and misdated runs are in no history, but for the one that was `asked_for`."""
         self.store = store
         self.runs = runs
         self.selection = selection
         self.place_of = {run.ref.name: place for place, run in enumerate(runs)}
-        self.accepted = [item for item in accepted_baselines(store) if item.run_id in self.place_of]
+        revisions = {old: new for old, new in superseded(store.bindings(RUN)).items() if old != asked_for}
+        ahead = misdated([run for run in runs if run.ref.name not in revisions]) - {asked_for}
+        left_out = ahead | revisions.keys()
+        accepted = [replace(item, run_id=revisions.get(item.run_id, item.run_id)) for item in accepted_baselines(store)]
+        self.accepted = [item for item in accepted if item.run_id in self.place_of and item.run_id not in left_out]
+        self.misdated = [runs[self.place_of[name]] for name in sorted(ahead - {item.run_id for item in accepted})]
+        """Left out of every history, and not yet acknowledged by a person."""
+        self.newest = next((run for run in reversed(runs) if run.ref.name not in left_out), None)
+        self._pair_edited = pair_edited
         self.catalogue = Catalogue()
         self.damage: list[Finding] = list(store.findings)
         self.series: dict[SeriesKey, Series] = {}
@@ -47,7 +68,7 @@ class Evidence:
         for place, run in enumerate(runs):
             suites, profiles = (run.ref.meta.get(name, _ANY).split("\n") for name in ("suites", "profiles"))
             for suite, profile in product(suites, profiles):
-                if not selection.suites or suite in (_ANY, *selection.suites):
+                if run.ref.name not in left_out and (not selection.suites or suite in (_ANY, *selection.suites)):
                     self._groups[suite, profile].append(place)
 
     @property
@@ -82,15 +103,29 @@ class Evidence:
                 verdict.fails_gate = fails_gate(verdict, gate)
             if verdict.run_id != self.series[item.series.key].run_ids[-1]:
                 verdict.reason += " Later runs only replayed a cache, and were not judged."
+        mark_succession(verdicts, self.digests, self.catalogue)
         return verdicts
 
     def pair_verdicts(self, pairs: Iterable[tuple[Sample, Sample]], gate: Gate) -> list[Verdict]:
         pairs = list(pairs)
         self._require_selected(new.key for _, new in pairs)
+        verdicts = self._judge_pairs(pairs, gate)
+        if any(verdict.verdict == "improved" and verdict.higher_is_better for verdict in verdicts):
+            self._read_sample()  # Another run may know that lower is better.
+            verdicts = self._judge_pairs(pairs, gate)
+        return verdicts
+
+    def _judge_pairs(self, pairs: Iterable[tuple[Sample, Sample]], gate: Gate) -> list[Verdict]:
+        def as_now_read(sample: Sample) -> Sample:
+            digest = self.digest(sample.info.run_id)
+            return digest.samples.get(sample.key, sample) if digest else sample
+
         self.series = {
-            new.key: Series([old, new], self.catalogue) for old, new in pairs if self.selection.holds(new.key)
+            new.key: Series([as_now_read(old), as_now_read(new)], self.catalogue)
+            for old, new in pairs
+            if self.selection.holds(new.key)
         }
-        return judge([assess_pair(series) for series in self.series.values()], gate)
+        return judge([assess_pair(series)._replace(edit=edit_between(series)) for series in self.series.values()], gate)
 
     def profile_verdicts(self, gate: Gate) -> list[Verdict]:
         """The profiles of each suite's latest complete run against each other, both ways round."""
@@ -134,7 +169,7 @@ class Evidence:
 
     def empty_newest_run(self) -> str | None:
         """The newest run, if it stored nothing at all and nobody has accepted that."""
-        newest = self.digest(self.runs[-1].ref.name) if self.runs else None
+        newest = self.digest(self.newest.ref.name) if self.newest else None
         if not newest or newest.rows or newest.info.reported:
             return None
         return None if any(item.run_id == newest.info.run_id for item in self.accepted) else newest.info.run_id
@@ -149,7 +184,7 @@ class Evidence:
             current = lineup.without_replays(current)
             judged = Series(current, self.catalogue)
             self.series[key] = judged if len(current) == len(samples) else Series(samples, self.catalogue)
-            assessed.append((assess_history(judged), acceptance))
+            assessed.append((assess_across_edits(judged), acceptance))
         return assessed
 
     def _read_sample(self) -> None:
@@ -174,7 +209,7 @@ class Evidence:
     def _runs_in_gaps(self, assessments: Sequence[Assessment]) -> set[int]:
         """Unread runs just before those at which something began."""
         gaps: dict[tuple[int, int], list[int]] = {}
-        for series, _, _, edges in assessments:
+        for series, _, _, edges, _, _ in assessments:
             names = product((series.key.suite, _ANY), (series.key.profile_id, _ANY))
             places = sorted({place for name in names for place in self._groups.get(name, ())})
             for edge in reversed(edges):
@@ -197,10 +232,14 @@ class Evidence:
             batch, unread = unread[:size], unread[size:]
             self._digests.update(dict.fromkeys(batch))
             for table in self.tables([self.runs[place] for place in batch]):
-                self._digests[self.place_of[table.info.run_id]] = self.catalogue.digest(table)
+                digest = self._digests[self.place_of[table.info.run_id]] = self.catalogue.digest(table)
+                if self._pair_edited:
+                    digest.samples.update({key: self.catalogue.by_case_id(s) for key, s in digest.samples.items()})
                 self._most_rows = max(self._most_rows, table.size)
             if self._progress:
                 self._progress(total - len(unread), total)
+        if total:
+            lineup.agree_on_direction(self.digests)
 
     def _require_selected(self, keys: Iterable[SeriesKey]) -> None:
         """A misspelt filter must not pass the gate by leaving nothing to judge."""

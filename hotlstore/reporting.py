@@ -6,13 +6,13 @@ from typing import Any, Literal
 import msgspec
 
 from hotlstore.analysis import lineup, patterns
-from hotlstore.analysis.judgement import Gate, Verdict
+from hotlstore.analysis.judgement import Acceptance, Gate, Verdict
 from hotlstore.analysis.lineup import Selection
 from hotlstore.analysis.overview import run_overview
-from hotlstore.analysis.series import Series
 from hotlstore.errors import InputError
 from hotlstore.history.baselines import accept_baseline
 from hotlstore.history.runs import as_store, find_run, list_runs
+from hotlstore.history.standing import superseded
 from hotlstore.judging import Evidence
 from hotlstore.progress import Progress
 from hotlstore.records.fields import pretty
@@ -23,6 +23,7 @@ __all__ = [
     "Comparison",
     "Rendered",
     "Verdict",
+    "accept_and_review",
     "accept_baseline",
     "compare",
     "render_comparison",
@@ -50,17 +51,35 @@ def compare(
     margin: float | None = None,
     strict: bool = False,
     must_pass: Names = (),
+    pair_edited: bool = False,
     progress: Progress | None = None,
 ) -> Comparison:
     """Judge the latest evidence of each suite, profile and scorer against its history. `passed` is the gate.
 
     With `candidate` alone, history ends at that run. With `baseline`, only two runs are compared; the candidate
     is by default the newest. With both profiles, they are compared, in the runs given or else in their latest.
+    With `pair_edited`, cases are paired by ID alone, so that an edit of the prompt is the thing under test.
     """
-    options = _selection(suites, profiles, scorers), Gate(margin, strict, _names(must_pass))
-    return _compared(as_store(store), (baseline, candidate), (baseline_profile, candidate_profile), *options, progress)[
-        0
-    ]
+    options = _selection(suites, profiles, scorers), Gate(margin, strict, _names(must_pass)), pair_edited
+    run_ids, rivals = (baseline, candidate), (baseline_profile, candidate_profile)
+    return _compared(as_store(store), run_ids, rivals, *options, progress)[0]
+
+
+def accept_and_review(
+    store: Store | Location, run_id: str, reason: str, *, suite: str | None = None, profile_id: str | None = None
+) -> tuple[Acceptance, list[Verdict]]:
+    """`accept_baseline`, with the verdicts that it forgives, as they stood."""
+    opened = as_store(store)
+    before = compare(opened).verdicts
+    accepted = accept_baseline(opened, run_id, reason, suite=suite, profile_id=profile_id)
+    opened.refresh()
+
+    def faults(verdict: Verdict) -> set[tuple[str, ...]]:
+        found = {"drop": verdict.verdict == "regressed" or verdict.has_unjudged_drop, "outage": verdict.outage}
+        return {(verdict.suite, verdict.profile_id, verdict.scorer, name) for name, holds in found.items() if holds}
+
+    left = {fault for verdict in compare(opened).verdicts for fault in faults(verdict)}
+    return accepted, [verdict for verdict in before if faults(verdict) - left]
 
 
 def render_comparison(
@@ -77,12 +96,13 @@ def render_comparison(
     margin: float | None = None,
     strict: bool = False,
     must_pass: Names = (),
+    pair_edited: bool = False,
     with_evidence: bool = False,
     progress: Progress | None = None,
 ) -> Rendered:
     """`compare`, with its text in one format. `with_evidence` puts inputs and outputs into the HTML page."""
     _check_format(output_format, with_evidence)
-    options = _selection(suites, profiles, scorers), Gate(margin, strict, _names(must_pass))
+    options = _selection(suites, profiles, scorers), Gate(margin, strict, _names(must_pass)), pair_edited
     opened = as_store(store)
     comparison, evidence = _compared(
         opened, (baseline, candidate), (baseline_profile, candidate_profile), *options, progress
@@ -135,7 +155,12 @@ def render_report(
 
         since = utc_time(since, "--since")
     opened, gate = as_store(store), Gate(margin)
-    evidence = Evidence(opened, list_runs(opened, last=last, since=since), Selection(), progress)
+    runs = list_runs(opened, since=since)
+    if last is not None:
+        revised = superseded(opened.bindings("run"))
+        runs = [run for run in runs if run.ref.name not in revised]
+        runs = runs[max(0, len(runs) - last) :]
+    evidence = Evidence(opened, runs, Selection(), progress)
     verdicts = evidence.history_verdicts(gate)
     if output_format == "json":
         return _json_report(evidence, verdicts, gate)
@@ -174,6 +199,7 @@ def _compared(
     profiles: tuple[str | None, str | None],
     selection: Selection,
     gate: Gate,
+    pair_edited: bool,
     progress: Progress | None,
 ) -> tuple[Comparison, Evidence]:
     old_profile, new_profile = profiles
@@ -182,13 +208,14 @@ def _compared(
     runs = list_runs(store)
     baseline, candidate = (None if run_id is None else find_run(store, run_id) for run_id in run_ids)
     if baseline is None and old_profile is None:
-        evidence = Evidence(store, runs[: runs.index(candidate) + 1] if candidate else runs, selection, progress)
+        runs = runs[: runs.index(candidate) + 1] if candidate else runs
+        evidence = Evidence(store, runs, selection, progress, pair_edited=pair_edited, asked_for=run_ids[1])
         verdicts = evidence.history_verdicts(gate)
         return _comparison(evidence, verdicts, gate, evidence.empty_newest_run()), evidence
 
-    evidence = Evidence(store, runs, selection, progress)
+    evidence = Evidence(store, runs, selection, progress, pair_edited=pair_edited)
     if old_profile is None:
-        candidate = candidate or runs[-1]
+        candidate = candidate or evidence.newest
     elif candidate and not baseline:
         baseline = candidate
     if baseline is candidate and old_profile == new_profile:
@@ -200,12 +227,18 @@ def _compared(
         pairs = evidence.latest_pairs(old_profile, new_profile, old, new)
     else:
         assert old and new
-        pairs = lineup.run_pairs(old, new)
+        pairs = lineup.run_pairs(old, new, evidence.catalogue)
     return _comparison(evidence, evidence.pair_verdicts(pairs, gate), gate), evidence
 
 
 def _comparison(evidence: Evidence, verdicts: list[Verdict], gate: Gate, empty_run: str | None = None) -> Comparison:
-    problems = []
+    problems = [
+        f"Run `{run.ref.name}` is dated {run.ref.meta['recorded_at'][:10]}, but was stored on "
+        f"{run.records[0].time[:10]}. It is left out of the history, where it would hide the runs stored since. "
+        "Import it again with the right `--recorded-at`, or accept it with `hotl-store baseline`, "
+        "which then forgives nothing else."
+        for run in evidence.misdated
+    ]
     if empty_run is not None:
         problems.append("The newest run has no results at all. Run it again, or accept it with `hotl-store baseline`.")
     elif gate.strict and not verdicts:
@@ -217,7 +250,7 @@ def _comparison(evidence: Evidence, verdicts: list[Verdict], gate: Gate, empty_r
 
 
 def _digested(evidence: Evidence, verdicts: list[Verdict]) -> Digested:
-    runs, all_series = evidence.runs, evidence.series.values()
+    runs = evidence.runs
     recent = evidence.tables(runs[-_RECENT_RUNS:])
     campaign = None
     for table in evidence.tables([run for run in runs if run.ref.meta["origin"] in _CAMPAIGN_ORIGINS][-1:]):
@@ -232,15 +265,18 @@ def _digested(evidence: Evidence, verdicts: list[Verdict]) -> Digested:
         first_ran_at=runs[0].ref.meta["recorded_at"] if runs else None,
         recent_runs=[run_overview(table) for table in reversed(recent)],
         campaign=campaign,
-        **_patterns(all_series),
+        **_patterns(evidence, verdicts),
     )
 
 
-def _patterns(all_series: Iterable[Series]) -> dict[str, Any]:
+def _patterns(evidence: Evidence, verdicts: list[Verdict]) -> dict[str, Any]:
+    all_series = evidence.series.values()
     return {
         "drift": patterns.drift_events(all_series),
         "standing_failures": [case for series in all_series for case in patterns.standing_failures(series)],
-        "flaky_cases": [case for series in all_series for case in patterns.flaky_cases(series)],
+        "flaky_cases": [
+            case for pair in zip(all_series, verdicts, strict=True) for case in patterns.flaky_cases(*pair)
+        ],
         "trends": patterns.trends(all_series),
     }
 
@@ -251,7 +287,7 @@ def _json_report(evidence: Evidence, verdicts: list[Verdict], gate: Gate) -> Ren
     document = history_report(evidence.tables(evidence.runs))
     comparison = _comparison(evidence, verdicts, gate, evidence.empty_newest_run())
     leading = {"verdicts": verdicts, "passed": comparison.passed, "problems": comparison.problems}
-    document |= {"head": comparison.head, "damage": comparison.damage, **_patterns(evidence.series.values())}
+    document |= {"head": comparison.head, "damage": comparison.damage, **_patterns(evidence, verdicts)}
     document["profile_verdicts"] = evidence.profile_verdicts(gate)
     # The verdicts lead. The rest has sorted keys, as HOTL writes them.
     return Rendered((pretty(leading).removesuffix(b"\n}\n") + b"," + pretty(document)[1:]).decode(), comparison)

@@ -39,6 +39,7 @@ evidence_option = click.option(
 @margin_option
 @click.option("--strict", is_flag=True, help="Fail unless every verdict is no_worse or improved.")
 @click.option("--must-pass", metavar="CASE", multiple=True, help="Fail if this case did not pass. Takes *. Repeatable.")
+@click.option("--pair-edited", is_flag=True, help="Pair cases by ID though their prompt or grader was edited.")
 @format_option("markdown", "html")
 @evidence_option
 def compare(store: str, output_format: Any, **options: Any) -> None:
@@ -75,16 +76,20 @@ def baseline(
     """Accept a run's level as the new baseline.
 
     From then on, runs are judged against this run and those after it. Name the run at which the new level began, to
-    keep the most history. The decision is a record in the log.
+    keep the most history. The decision is a record in the log. It prints what it forgives.
 
     \b
     Example:
       hotl-store baseline evidence nightly/monday --reason "The cheaper model is worth two points"
     """
-    from hotlstore.history.baselines import accept_baseline
+    spare_numpy_its_threads()
+    from msgspec.structs import asdict
 
-    accepted = accept_baseline(store, run_id, reason, suite=suite, profile_id=profile_id)
-    emit(output_format, accepted, lambda _: f"Accepted {run_id} as the baseline (record {accepted.record}).")
+    from hotlstore.render.verdicts_text import acceptance_text
+    from hotlstore.reporting import accept_and_review
+
+    accepted, forgiven = accept_and_review(store, run_id, reason, suite=suite, profile_id=profile_id)
+    emit(output_format, {**asdict(accepted), "forgiven": forgiven}, lambda _: acceptance_text(accepted, forgiven))
 
 
 def spare_numpy_its_threads() -> None:

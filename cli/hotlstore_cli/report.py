@@ -1,12 +1,16 @@
 """`report`."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from hotlstore_cli.common import format_option, optional_store_argument, progress_bar, warn
 from hotlstore_cli.compare import emit_rendered, evidence_option, margin_option, spare_numpy_its_threads
+
+_FORMAT_OF_SUFFIX = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".txt": "text"}
 
 
 @click.command()
@@ -15,9 +19,17 @@ from hotlstore_cli.compare import emit_rendered, evidence_option, margin_option,
 @click.option("--since", metavar="DATE", help="Only runs from this date or time on (UTC).")
 @margin_option
 @format_option("markdown", "html", json_when_piped=True)
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file, by default in the format of its suffix: .html, .md, .json or .txt.",
+)
 @evidence_option
 @click.option("--save", "target", metavar="STORE", help="Keep the JSON report in this store, under its SHA-256.")
-def report(store: str, output_format: Any, with_evidence: bool, target: str | None, **options: Any) -> None:
+def report(
+    store: str, output_format: Any, output: Path | None, with_evidence: bool, target: str | None, **options: Any
+) -> None:
     """Report verdicts, drift, flaky cases and trends.
 
     Exits 1 only if a run is damaged. To gate on the verdicts, use `compare`.
@@ -25,8 +37,14 @@ def report(store: str, output_format: Any, with_evidence: bool, target: str | No
     \b
     Example:
       hotl-store report evidence
-      hotl-store report evidence --format html > report.html
+      hotl-store report evidence --output report.html
     """
+    if output and click.get_current_context().get_parameter_source("output_format") is ParameterSource.DEFAULT:
+        output_format = _FORMAT_OF_SUFFIX.get(output.suffix.lower())
+        if output_format is None:
+            raise click.UsageError(
+                f"{output.name!r} names no format: end it in .html, .md, .json or .txt, or give --format"
+            )
     spare_numpy_its_threads()
     from hotlstore.history.runs import as_store
     from hotlstore.reporting import render_report
@@ -39,7 +57,10 @@ def report(store: str, output_format: Any, with_evidence: bool, target: str | No
 
         saved = rendered if output_format == "json" else render_report(opened, "json", **options)
         warn(f"the JSON report is object {save_document(target, 'report', saved.text.encode())}", "saved")
-    emit_rendered(output_format, rendered.text)
+    if output:
+        output.write_bytes(rendered.text.encode())
+    else:
+        emit_rendered(output_format, rendered.text)
     for problem in rendered.comparison.damage:
         warn(f"[{problem.code}] {problem.message}. Left out: {', '.join(problem.runs) or 'unknown runs'}", "damage")
     sys.exit(1 if rendered.comparison.damage else 0)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hotlstore.analysis import paired
-from hotlstore.analysis.changes import FALL, find_change
+from hotlstore.analysis.changes import FALL, find_change, start_where_cases_broke
 from hotlstore.analysis.distributions import ALPHA, Z_95, Floats, Ints
+from hotlstore.analysis.judgement import Edit
 from hotlstore.analysis.samples import Tally, mean_present
 from hotlstore.analysis.series import Series
 from hotlstore.analysis.stratified import Estimate, Scores, Splits, Strata
@@ -44,6 +45,9 @@ class Assessment(NamedTuple):
     outage: Outage | None
     edges: list[int]
     """Runs at which something began. If the run before one was not read, reading it may sharpen the verdict."""
+    edit: Edit | None = None
+    stood_in: Series | None = None
+    """Where `shift` is a regression that outlasts an edit: the series in which it shows. It has the same first runs."""
 
 
 def assess_pair(series: Series) -> Assessment:
@@ -71,7 +75,7 @@ def assess_history(series: Series) -> Assessment:
         for at in range(1, len(runs))
         if any(change.drift not in _ROUTINE_DRIFT for change in series.changes(runs[at - 1], runs[at]))
     }
-    change = find_change(scores, marked)
+    change = start_where_cases_broke(scores, find_change(scores, marked))
     edges += runs[[0, *change.steps, change.start]].tolist()
     before, after = runs[change.before], runs[change.after]
     adjusted_p = change.adjusted_p

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hotlstore.analysis.distributions import ALPHA, Floats, Ints
+from hotlstore.analysis.samples import mean_present
 from hotlstore.analysis.stratified import Scores, Splits, Strata, skewed_tail
 
 RISE, FALL = 1, -1
@@ -31,6 +32,9 @@ _RUNS_TO_HOLD = 2
 _RUNS_TO_REPORT_A_RISE = 7
 _RECOVERY_LOG_ODDS = 5.0
 _MARKED_LOG_ODDS = 3.0
+_STABLE_SCORE, _BROKEN_SCORE = 0.9, 0.25
+_CASES_TO_DATE_A_BREAK = 5
+_RUNS_TO_DATE_A_BREAK = 3
 
 
 class Change(NamedTuple):
@@ -88,6 +92,25 @@ def find_change(scores: Scores, marked: Collection[int] = ()) -> Change:
             return risen
         else:
             return Change(0, runs[:-1], runs[-1:], int(runs[-1]), 1.0, 1.0, steps)
+
+
+def start_where_cases_broke(scores: Scores, change: Change) -> Change:
+    """Poor nights just before a fall draw its start back. Stable cases that broke together date it better."""
+    splits = len(change.after) - _RUNS_TO_DATE_A_BREAK + 1
+    if change.direction != FALL or splits < 2 or change.start != change.after[0]:
+        return change
+    stable = scores.values[change.after][:, mean_present(scores.values[change.before]) >= _STABLE_SCORE]
+    stable = stable[:, mean_present(stable[-_RUNS_TO_DATE_A_BREAK:]) <= _BROKEN_SCORE]
+    first_failure = (stable <= _BROKEN_SCORE).argmax(0)
+    since = np.where(np.arange(len(stable))[:, None] >= first_failure, stable, np.nan)
+    broke = np.bincount(first_failure[mean_present(since) <= _BROKEN_SCORE], minlength=splits)[:splits]
+    at = int(broke.argmax())
+    if not at or broke[at] < max(_CASES_TO_DATE_A_BREAK, 2 * broke[:at].sum()):
+        return change
+    before, after = np.concatenate([change.before, change.after[:at]]), change.after[at:]
+    if find_change(scores.of(before)).direction == FALL:  # There were two falls.
+        return change
+    return change._replace(before=before, after=after, start=int(after[0]))
 
 
 def split_levels(earlier_runs: Ints, runs: int) -> Floats:

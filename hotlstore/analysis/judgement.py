@@ -72,6 +72,30 @@ class Broken(msgspec.Struct, frozen=True):
     flaky: list[BrokenCase] = []
 
 
+class Edit(msgspec.Struct, frozen=True):
+    """A change to the cases that unpaired them, with the plain mean scores on either side."""
+
+    run_id: str
+    recorded_at: str
+    same_ids: bool
+    """False if no case ID matches an earlier one."""
+    before: float
+    after: float
+    dropped: bool
+    """The scores are plainly worse across it, and the verdict does not judge that."""
+
+
+class Predecessor(msgspec.Struct, frozen=True):
+    """A series with the same cases that ended as this one began, and its last run."""
+
+    suite: str
+    profile_id: str
+    scorer: str
+    run_id: str
+    recorded_at: str
+    score: float | None
+
+
 class Verdict(msgspec.Struct, kw_only=True):
     suite: str
     profile_id: str
@@ -80,13 +104,19 @@ class Verdict(msgspec.Struct, kw_only=True):
     reason: str
     fails_gate: bool = False
     outage: bool = False
+    suspected: bool = False
+    """Inconclusive, though the interval excludes zero and the drop is over the margin, or proven but for Holm."""
+    stale: bool = False
+    """Its suite has run on a later day without it, or another series has taken its place."""
     run_id: str
+    recorded_at: str
     baseline_run_id: str | None = None
     """The last of the runs compared with."""
     baseline_profile_id: str | None = None
     baseline_runs: int = 0
     candidate_runs: int = 1
     since_run_id: str | None = None
+    since_recorded_at: str | None = None
     score: float | None = None
     baseline_score: float | None = None
     delta: float | None = None
@@ -104,6 +134,9 @@ class Verdict(msgspec.Struct, kw_only=True):
     drift: list[str] = []
     changes: list[Changed] = []
     unpaired_cases: list[str] = []
+    absent_cases: list[str] = []
+    edit: Edit | None = None
+    follows: Predecessor | None = None
     broke: Broken = Broken()
     fixed: int = 0
     must_pass_failures: list[str] = []
@@ -111,6 +144,10 @@ class Verdict(msgspec.Struct, kw_only=True):
     tokens: Ratio | None = None
     latency: Ratio | None = None
     accepted: Acceptance | None = None
+
+    @property
+    def has_unjudged_drop(self) -> bool:
+        return self.edit is not None and self.edit.dropped and self.verdict != "regressed"
 
     @property
     def is_about_cases(self) -> bool:

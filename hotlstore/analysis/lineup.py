@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
+import numpy as np
+
 from hotlstore.analysis.judgement import Acceptance
-from hotlstore.analysis.samples import Digest, Sample, SeriesKey, Tally, mean_present
+from hotlstore.analysis.samples import Catalogue, Digest, Sample, SeriesKey, Tally, mean_present
 from hotlstore.errors import InputError
 
 RECENT_RUNS = 56
@@ -97,7 +99,7 @@ def without_replays(samples: list[Sample]) -> list[Sample]:
     return fresh if any(len(sample.questions) for sample in fresh) else samples
 
 
-def run_pairs(baseline: Digest, candidate: Digest) -> list[tuple[Sample, Sample]]:
+def run_pairs(baseline: Digest, candidate: Digest, catalogue: Catalogue) -> list[tuple[Sample, Sample]]:
     """The same series in two runs. Runs of one profile each are paired whatever the profiles are called."""
     profiles = [{key.profile_id for key in digest.samples} for digest in (baseline, candidate)]
     if len(profiles[0]) == len(profiles[1]) == 1:
@@ -111,12 +113,40 @@ def run_pairs(baseline: Digest, candidate: Digest) -> list[tuple[Sample, Sample]
         ]
     if baseline.samples and not candidate.samples and not candidate.info.reported:
         return [(sample, Sample.absent(candidate.info, key)) for key, sample in sorted(baseline.samples.items())]
+    if not any(len(new.questions) for _, new in pairs):
+        pairs = renamed_pairs(baseline, candidate, catalogue) or pairs
     if not pairs:
         raise InputError(
             f"runs {baseline.info.run_id!r} and {candidate.info.run_id!r} share no suite, profile and scorer. "
             "To compare different profiles, name them with --baseline-profile and --candidate-profile"
         )
     return pairs
+
+
+def renamed_pairs(baseline: Digest, candidate: Digest, catalogue: Catalogue) -> list[tuple[Sample, Sample]]:
+    """Series with cases in common, whatever the name of a suite, profile or scorer that is each run's only one."""
+    names = (map(set, zip(*digest.samples, strict=True)) for digest in (baseline, candidate))
+    telling = [len(old) > 1 or len(new) > 1 for old, new in zip(*names, strict=False)]
+    olds, news = (
+        {tuple(compress(key, telling)): sample for key, sample in digest.samples.items()}
+        for digest in (baseline, candidate)
+    )
+    pairs = [(olds[name], news[name]) for name in sorted(olds.keys() & news.keys())]
+    return [pair for pair in pairs if np.isin(*(catalogue.cases_of(sample.questions) for sample in pair)).any()]
+
+
+def agree_on_direction(digests: Sequence[Digest]) -> None:
+    """Once a run says that lower is better for a scorer of a suite, that holds in the runs that forgot to."""
+    lower = {
+        (key.suite, key.scorer)
+        for digest in digests
+        for key in digest.samples
+        if key.scorer in digest.info.scorers and not digest.info.scorers[key.scorer].higher_is_better
+    }
+    for digest in digests if lower else ():
+        for key, sample in digest.samples.items():
+            if (key.suite, key.scorer) in lower and sample.higher_is_better:
+                digest.samples[key] = sample.where_lower_is_better()
 
 
 def profile_pairs(baseline: Digest, candidate: Digest, old: str, new: str) -> Iterator[tuple[Sample, Sample]]:

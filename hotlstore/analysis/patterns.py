@@ -8,9 +8,8 @@ import msgspec
 import numpy as np
 
 from hotlstore.analysis.distributions import Floats, Interval, student_95
-from hotlstore.analysis.drift import MEASUREMENT_DRIFT
-from hotlstore.analysis.judgement import Changed
-from hotlstore.analysis.samples import MEASURES, mean_present
+from hotlstore.analysis.judgement import Changed, Verdict
+from hotlstore.analysis.samples import MEASURES, Sample, mean_present
 from hotlstore.analysis.series import Series
 
 STANDING_RUNS = 3
@@ -84,8 +83,12 @@ def standing_failures(series: Series) -> list[StandingFailure]:
     return sorted(found, key=lambda case: (-case.runs, case.case_id))
 
 
-def flaky_cases(series: Series) -> list[FlakyCase]:
-    """Cases whose outcome went back and forth lately, between runs or between repetitions."""
+def flaky_cases(series: Series, verdict: Verdict | None = None) -> list[FlakyCase]:
+    """Cases whose outcome went back and forth lately, between runs or between repetitions.
+
+    One that was stable until the verdict's regression is broken, not flaky.
+    """
+    broken = {case.case_id for case in verdict.broke.stable} if verdict and verdict.verdict == "regressed" else ()
     if not has_failures(series):
         return []
     passed, run_ids = series.passed[-FLAKY_WINDOW:], series.run_ids[-FLAKY_WINDOW:]
@@ -101,6 +104,7 @@ def flaky_cases(series: Series) -> list[FlakyCase]:
             *series.key, series.column_ids[at], float(rates[at]), int(flips[at]), int(runs[at]), run_ids[last[at]]
         )
         for at in np.flatnonzero((flips >= 3) | (mixed[-1] & (len(passed) < 3))).tolist()
+        if series.column_ids[at] not in broken
     ]
     return sorted(found, key=lambda case: (-case.flips, case.case_id))
 
@@ -143,22 +147,18 @@ def series_drift(series: Series) -> dict[int, list[Changed]]:
         if np.isnan(sample.scores).all():
             continue
         if previous is not None:
-            changes = series.changes(previous, run)
-            if revised := _revised_cases(series, previous, run):
-                changes.append(Changed(MEASUREMENT_DRIFT, "cases", None, f"{revised:,} revised"))
-            if changes:
-                found[run] = changes
+            found[run] = series.changes(previous, run) + _case_changes(series, series.samples[previous], sample)
         previous = run
-    return found
+    return {run: changes for run, changes in found.items() if changes}
 
 
-def _revised_cases(series: Series, earlier: int, later: int) -> int:
-    old, new = series.samples[earlier], series.samples[later]
+def _case_changes(series: Series, old: Sample, new: Sample) -> list[Changed]:
     if np.array_equal(old.questions, new.questions):
-        return 0
-    was, now = (set(sample.questions[~np.isnan(sample.scores)].tolist()) for sample in (old, new))
-    gone, come = (series.catalogue.cases_of(np.array(list(only), np.intp)).tolist() for only in (was - now, now - was))
-    return len(set(gone) & set(come))
+        return []
+    was, now = (set(series.catalogue.cases_of(sample.questions).tolist()) for sample in (old, new))
+    moved = [f"{len(cases):,} {how}" for cases, how in ((now - was, "added"), (was - now, "removed")) if cases]
+    revised = series.revisions(old.scored_questions, new.scored_questions)
+    return revised + ([Changed("workload_drift", "cases", None, ", ".join(moved))] if moved else [])
 
 
 def _trend(suite: str, profile_id: str, measure: str, means: Floats) -> Trend:

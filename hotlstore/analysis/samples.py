@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -52,6 +53,8 @@ class Sample(NamedTuple):
     """Questions by `MEASURES`, likewise."""
     facts: dict[str, tuple[str, ...]]
     """The values seen in each column of `FACT_DRIFT`."""
+    as_asked: Ints | None = None
+    """The scored questions, where `questions` now pairs the revisions of a case."""
 
     @classmethod
     def absent(cls, info: RunInfo, key: SeriesKey) -> "Sample":
@@ -64,8 +67,22 @@ class Sample(NamedTuple):
         return bool(self.tallies[:, : Tally.ERROR].any())
 
     @property
+    def scored_questions(self) -> Ints:
+        return self.questions[~np.isnan(self.scores)]
+
+    @property
     def higher_is_better(self) -> bool:
         return self.info.scorers.get(self.key.scorer, Scorer()).higher_is_better
+
+    def where_lower_is_better(self) -> "Sample":
+        """For a run that did not say so. If its passes are its ones, they are failures."""
+        info = msgspec.structs.replace(self.info, scorers={**self.info.scorers, self.key.scorer: Scorer(False)})
+        tallies = self.tallies.copy()
+        passes, fails = [Tally.PASS, Tally.CACHED_PASS], [Tally.FAIL, Tally.CACHED_FAIL]
+        ones = np.nan_to_num(self.scores) * (tallies[:, Tally.PASS] + tallies[:, Tally.FAIL])
+        if np.allclose(ones, tallies[:, Tally.PASS]):
+            tallies[:, passes + fails] = tallies[:, fails + passes]
+        return self._replace(info=info, tallies=tallies)
 
 
 class Digest(NamedTuple):
@@ -92,6 +109,7 @@ class Catalogue:
         self._cases: dict[str, int] = {}
         self._questions: dict[tuple[Any, ...], int] = {}
         self._case_of: list[int] = []
+        self._first_question: list[int] = []
         self._case_array = np.zeros(0, np.intp)
         self._remembered: dict[str, tuple[object, Any]] = {}
 
@@ -99,6 +117,27 @@ class Catalogue:
         if len(self._case_array) < len(self._case_of):
             self._case_array = np.array(self._case_of, np.intp)
         return self._case_array[questions]
+
+    @property
+    def size(self) -> int:
+        """Every question and case has a lower number."""
+        return len(self._case_of)
+
+    def revised(self, old: Ints, new: Ints) -> int:
+        """How many cases these two sets of questions ask differently."""
+        if np.array_equal(old, new):
+            return 0
+        gone, come = (self.cases_of(a[~np.isin(a, b)]) for a, b in ((old, new), (new, old)))
+        return len(set(gone.tolist()) & set(come.tolist()))
+
+    def by_case_id(self, sample: Sample) -> Sample:
+        """With each revision of a case taken for its first. Several in this one run stay apart."""
+        if sample.as_asked is not None:
+            return sample
+        cases = self.cases_of(sample.questions)
+        first = np.array([self._first_question[case] for case in cases.tolist()], np.intp)
+        questions = np.where(np.bincount(cases)[cases] == 1, first, sample.questions)
+        return sample._replace(questions=questions, as_asked=sample.scored_questions)
 
     def names(self, cases: Ints) -> list[str]:
         return [self.case_ids[case] for case in cases.tolist()]
@@ -152,6 +191,7 @@ class Catalogue:
                 if question[0] not in self._cases:
                     self._cases[question[0]] = len(self._cases)
                     self.case_ids.append(question[0])
+                    self._first_question.append(self._questions[question])
                 self._case_of.append(self._cases[question[0]])
         if table.distinct("cluster") != {None}:
             self.clusters.update(

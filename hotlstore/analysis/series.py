@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hotlstore.analysis.distributions import Flags, Floats, Ints
+from hotlstore.analysis.drift import MEASUREMENT_DRIFT
 from hotlstore.analysis.judgement import Changed, Coverage
 from hotlstore.analysis.samples import FACT_DRIFT, Catalogue, Sample, Tally, mean_present, quotient
 from hotlstore.analysis.stratified import Scores
@@ -140,7 +141,18 @@ class Series:
             was, now = old.facts.get(field, ()), new.facts.get(field, ())
             if was != now and ((was and now) or (old.answered and new.answered)):
                 found.append(Changed(drift, field, ", ".join(was) or None, ", ".join(now) or None))
+        if old.as_asked is not None and new.as_asked is not None:
+            found += self.revisions(old.as_asked, new.as_asked)
         return found
+
+    def revisions(self, old: Ints, new: Ints) -> list[Changed]:
+        count = self.catalogue.revised(old, new)
+        return [Changed(MEASUREMENT_DRIFT, "cases", None, f"{count:,} revised")] if count else []
+
+    def absent_cases(self) -> list[str]:
+        """Those that were due in the newest run, and have no row in it."""
+        present = self.catalogue.cases_of(self.samples[-1].questions)
+        return sorted(self.catalogue.names(self.cases[~np.isin(self.cases, present, kind="table")]))
 
     def _spread(self, by_cell: Floats) -> Floats:
         table = np.full((len(self.samples), len(self.case_of_column)), np.nan)

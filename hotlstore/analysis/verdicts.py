@@ -10,7 +10,7 @@ from hotlstore.analysis.assessment import Assessment, Outage, Shift
 from hotlstore.analysis.changes import FALL, RISE
 from hotlstore.analysis.distributions import ALPHA, Flags, Floats
 from hotlstore.analysis.drift import DRIFT_COLUMNS, MEASUREMENT_DRIFT
-from hotlstore.analysis.judgement import DEFAULT_MARGIN, FIRST_RUN, Broken, BrokenCase, Gate, Name, Ratio, Verdict
+from hotlstore.analysis.judgement import DEFAULT_MARGIN, FIRST_RUN, Broken, BrokenCase, Edit, Gate, Name, Ratio, Verdict
 from hotlstore.analysis.paired import holm, ratio_interval
 from hotlstore.analysis.samples import Tally, mean_present
 from hotlstore.analysis.series import Series
@@ -20,6 +20,8 @@ from hotlstore.errors import InputError
 _DETECTABLE_ONCE = 2.8
 _DETECTABLE_NIGHTLY = 4.4
 _NOTABLE_CASE_MOVE = 0.25
+_OTHER_SCALE = 4
+_SHARE_ON_OTHER_SCALE = 0.75
 _TWO_RUNS = " Two runs cannot show how much nights vary."
 
 
@@ -31,13 +33,20 @@ def judge(assessments: Sequence[Assessment], gate: Gate) -> list[Verdict]:
     corrected = iter(holm(tests + outages))
     shift_ps = [next(corrected) if item.shift else None for item in assessments]
     verdicts = []
-    for (series, shift, outage, _), adjusted_p in zip(assessments, shift_ps, strict=True):
-        verdict = _uncompared(series, gate)
+    for (series, shift, outage, _, edit, stood_in), adjusted_p in zip(assessments, shift_ps, strict=True):
+        verdict = _uncompared(series, gate, edit)
         if shift and adjusted_p is not None:
-            _measure(verdict, series, shift)
-            _decide(verdict, series, shift, adjusted_p)
+            _measure(verdict, stood_in or series, shift)
+            _decide(verdict, stood_in or series, shift, adjusted_p)
+            if stood_in:
+                verdict.coverage = series.coverage(verdict.coverage.paired if edit and edit.same_ids else 0)
+                verdict.reason += " It began before the cases were edited, and the scores have not come back."
+            else:
+                _doubt_the_scale(verdict, series, shift)
         if outage and (not outage.adjusted_p or next(corrected) <= ALPHA):
             _declare_outage(verdict, series, outage)
+        if verdict.since_run_id:
+            verdict.since_recorded_at = series.samples[series.run_ids.index(verdict.since_run_id)].info.recorded_at
         drift = {change.drift for change in verdict.changes} | (
             {MEASUREMENT_DRIFT} if verdict.unpaired_cases else set()
         )
@@ -49,7 +58,7 @@ def judge(assessments: Sequence[Assessment], gate: Gate) -> list[Verdict]:
 
 
 def fails_gate(verdict: Verdict, gate: Gate) -> bool:
-    unproven = gate.strict and verdict.verdict not in ("no_worse", "improved")
+    unproven = gate.strict and (verdict.verdict not in ("no_worse", "improved") or verdict.has_unjudged_drop)
     return verdict.verdict == "regressed" or verdict.outage or bool(verdict.must_pass_failures) or unproven
 
 
@@ -73,21 +82,25 @@ def _check_gate(gate: Gate, all_series: list[Series]) -> None:
             raise InputError(f"no run compared has the must-pass case {wanted!r}: check its spelling")
 
 
-def _uncompared(series: Series, gate: Gate) -> Verdict:
+def _uncompared(series: Series, gate: Gate, edit: Edit | None) -> Verdict:
     """All that can be said without a comparison."""
     newest, coverage = len(series.samples) - 1, series.coverage(0)
     first = series.samples[0].key.profile_id
+    absent = series.absent_cases() if coverage.missing else []  # Where others were swapped too, it is not known which.
     verdict = Verdict(
         **series.key._asdict(),
         verdict="not_comparable",
         reason=FIRST_RUN,
         run_id=series.run_ids[-1],
+        recorded_at=series.samples[-1].info.recorded_at,
         baseline_profile_id=None if first == series.key.profile_id else first,
         score=float(mean_present(series.scores[-1])) if coverage.scored else None,
         higher_is_better=series.higher_is_better,
         is_share=series.in_unit,
         margin=DEFAULT_MARGIN * series.span if gate.margin is None else gate.margin,
         coverage=coverage,
+        absent_cases=absent if len(absent) <= coverage.missing else [],
+        edit=edit,
     )
     if newest:
         verdict.baseline_run_id = series.run_ids[-2]
@@ -96,6 +109,8 @@ def _uncompared(series: Series, gate: Gate) -> Verdict:
         verdict.reason = "No case has a fresh score on both sides."
     if verdict.unpaired_cases:
         verdict.reason = "The prompt, schema or grader changed for every case, so the scores measure different things."
+    elif edit and not edit.same_ids and edit.run_id == verdict.run_id:
+        verdict.reason = "No case ID matches an earlier one, so no case can be paired."
     elif not coverage.scored:
         replayed = "The answers were replayed from a cache, so they are no new evidence."
         verdict.reason = replayed if coverage.cached else "No case has a score."
@@ -161,11 +176,23 @@ def _decide(verdict: Verdict, series: Series, shift: Shift, adjusted_p: float) -
         multiple = _DETECTABLE_NIGHTLY if shift.method == "stratified" else _DETECTABLE_ONCE
         detectable = multiple * estimate.error
         verdict.detectable_drop = min(1.0, detectable) * series.span
-        reason += f" This evidence would show a drop of about {amount(verdict.detectable_drop, series.in_unit)}"
         if 0 < margin < detectable:
-            verdict.cases_needed = math.ceil(verdict.coverage.paired * min(1e12, detectable / margin) ** 2)
-            reason += f"; one of {allowed} needs at least {verdict.cases_needed:,} cases"
-        reason += "."
+            # Where no case ever varied, the bound shrinks with the number of cases, not with its root.
+            varied = np.any(np.fmax.reduce(series.quality) > np.fmin.reduce(series.quality))
+            verdict.cases_needed = math.ceil(verdict.coverage.paired * min(1e12, detectable / margin) ** (1 + varied))
+        alone = shift.method == "stratified" and shift.direction == FALL  # Proven, were it the only series.
+        verdict.suspected = estimate.interval[1] < 0 and (alone or estimate.delta < -margin)
+        if verdict.suspected:
+            reason = (
+                f"A drop of {size} is suspected. The interval allows for one look at one series; the gate allows for "
+                "all of them, and needs more runs or cases to prove it."
+            )
+        elif estimate.interval[1] >= 0 and -estimate.delta < detectable:
+            reason += f" A drop of {amount(verdict.detectable_drop, series.in_unit)} would very likely have shown"
+            if verdict.cases_needed:
+                roughly = float(f"{verdict.cases_needed:.1g}")
+                reason += f"; to be as sure of {allowed} takes roughly {roughly:,.0f} cases"
+            reason += "."
     if harsh and not agreed:
         way = "better" if harsh.delta > 0 else "worse"
         reason = (
@@ -179,16 +206,37 @@ def _decide(verdict: Verdict, series: Series, shift: Shift, adjusted_p: float) -
     verdict.since_run_id = series.run_ids[shift.start] if name in ("regressed", "improved") else None
 
 
+def _doubt_the_scale(verdict: Verdict, series: Series, shift: Shift) -> None:
+    """Scores that move between 0 to 1 and a far wider range are in other units, not better."""
+    if series.in_unit or verdict.verdict not in ("improved", "no_worse"):
+        return
+    old, new = (side[~np.isnan(side)] for side in (series.scores[shift.before], series.scores[shift.after]))
+    narrow, wide = sorted((old, new), key=np.max)
+    is_share = narrow.min() >= 0 and 0.5 <= narrow.max() <= 1
+    if is_share and wide.max() >= _OTHER_SCALE and np.mean(wide[wide != 0] > 1) >= _SHARE_ON_OTHER_SCALE:
+        verdict.verdict, verdict.since_run_id = "not_comparable", series.run_ids[shift.start]
+        verdict.reason = (
+            f"The scale seems to have changed: scores ran from {old.min():.3g} to {old.max():.3g}, "
+            f"and now from {new.min():.3g} to {new.max():.3g}. The change is not judged."
+        )
+        verdict.delta = verdict.interval = verdict.p_value = verdict.adjusted_p_value = None
+        verdict.broke, verdict.fixed = Broken(), 0
+
+
 def _declare_outage(verdict: Verdict, series: Series, outage: Outage) -> None:
     verdict.outage = True
     usual = f", against {outage.usual_loss:.0%} before" if outage.start else ""
-    reason = f"Errors or missing cases took {outage.loss:.0%} of the answers{usual}."
+    lost = "Errors or missing scores"
+    if verdict.absent_cases:
+        lost = "Errors and missing or removed cases" if verdict.coverage.errors else "Missing or removed cases"
+    reason = f"{lost} took {outage.loss:.0%} of the answers{usual}."
     if not len(series.samples[-1].questions):
         reason = "The run has no results for this profile and scorer, which earlier runs had."
     if verdict.verdict == "regressed":
         verdict.reason += f" {reason}"
         return
     verdict.verdict, verdict.reason, verdict.since_run_id = "inconclusive", reason, series.run_ids[outage.start]
+    verdict.suspected = False
     if outage.start:
         verdict.changes = series.changes(outage.start - 1, outage.start)
 

@@ -69,7 +69,7 @@ def _cases(series: Series, verdict: Verdict) -> list[tuple[str, str, list[str]]]
         {name for name, row in zip(names, rows, strict=True) if row.endswith("e")},
         {names[column] for column in failed},
         {case.case_id for case in patterns.standing_failures(series)},
-        {case.case_id for case in patterns.flaky_cases(series)},
+        {case.case_id for case in patterns.flaky_cases(series, verdict)},
     )
     cases = [
         (name, row, [flag for flag, found in zip(_FLAGS, members, strict=True) if name in found])

@@ -22,6 +22,9 @@ class Comparison(msgspec.Struct, kw_only=True):
     damage: list[Finding]
     head: Head
 
+    def __bool__(self) -> bool:
+        return self.passed
+
 
 class Digested(msgspec.Struct, kw_only=True):
     """A report for people. It is made from a bounded number of runs."""

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from hotlstore.analysis.judgement import Changed, Ratio, Verdict
+from hotlstore.analysis.judgement import Changed, Edit, Predecessor, Ratio, Verdict
 from hotlstore.analysis.patterns import DriftEvent, FlakyCase, StandingFailure, Trend
 from hotlstore.render.documents import Comparison, Digested
 from hotlstore.render.terminal import counted, printable
 
 _LONGEST_NAME = 80
-_ORDER = ("regressed", "outage", "inconclusive", "not comparable", "improved", "no worse")
+_RUNS_NAMED = 3
+_ORDER = ("regressed", "outage", "suspected", "inconclusive", "not comparable", "improved", "no worse")
 
 
 class Quoted(str):
@@ -38,33 +39,58 @@ def listed(names: Sequence[str], most: int) -> Phrase:
 
 
 def label(verdict: Verdict) -> str:
+    if verdict.suspected:
+        return "suspected"
     return "outage" if verdict.outage and verdict.verdict != "regressed" else verdict.verdict.replace("_", " ")
 
 
 def by_urgency(verdicts: Iterable[Verdict]) -> list[Verdict]:
-    return sorted(verdicts, key=lambda verdict: (not verdict.fails_gate, _ORDER.index(label(verdict))))
+    def urgency(verdict: Verdict) -> tuple[bool, int, bool]:
+        rank = _ORDER.index("suspected" if verdict.has_unjudged_drop and not verdict.outage else label(verdict))
+        return not verdict.fails_gate, rank, verdict.stale
+
+    return sorted(verdicts, key=urgency)
 
 
 def headline(comparison: Comparison) -> str:
     counts = Counter(map(label, comparison.verdicts))
     parts = [f"{counts[kind]:,} {kind}" for kind in _ORDER if counts[kind]]
+    if unjudged := sum(verdict.has_unjudged_drop for verdict in comparison.verdicts):
+        parts.append(f"{counted(unjudged, 'drop')} NOT JUDGED")
+    if stale := sum(verdict.stale for verdict in comparison.verdicts):
+        parts[-1] += f"; {stale:,} stale"
     if failures := {case for verdict in comparison.verdicts for case in verdict.must_pass_failures}:
         parts.insert(0, f"{counted(len(failures), 'must-pass case')} failed")
+    if comparison.problems and parts:
+        parts.insert(0, counted(len(comparison.problems), "problem"))
     if comparison.damage:
         parts.insert(0, "the store is damaged")
     return f"{'PASS' if comparison.passed else 'FAIL'}: {', '.join(parts) or 'nothing to judge'}"
 
 
+def dated(run_id: str, time: str | None) -> Phrase:
+    return [name(run_id), f" ({time[:10]})" if time else ""]
+
+
+def judged(comparison: Comparison) -> Phrase:
+    """The runs that the verdicts are about, newest first. Empty if there are none."""
+    runs = sorted({(verdict.recorded_at, verdict.run_id) for verdict in comparison.verdicts}, reverse=True)
+    parts = [part for time, run_id in runs[:_RUNS_NAMED] for part in (", ", *dated(run_id, time))][1:]
+    more = [f" and {len(runs) - _RUNS_NAMED:,} more"] if len(runs) > _RUNS_NAMED else []
+    return ["Judged: ", *parts, *more] if runs else []
+
+
 def problems(comparison: Comparison) -> Iterator[Phrase]:
     for problem in comparison.problems:
-        yield [problem]
+        yield [Quoted(printable(part)) if at % 2 else part for at, part in enumerate(problem.split("`"))]
     for found in comparison.damage:
         runs = [" Left out: ", *listed(found.runs, 5), "."] if found.runs else []
         yield [f"[{found.code}] ", Quoted(printable(found.message)), ".", *runs, f" {found.advice}"]
 
 
 def series_name(verdict: Verdict) -> Phrase:
-    return [name(verdict.suite), " / ", *profile(verdict), " / ", name(verdict.scorer)]
+    stale = " (stale)" if verdict.stale else ""
+    return [name(verdict.suite), " / ", *profile(verdict), " / ", name(verdict.scorer), stale]
 
 
 def profile(verdict: Verdict) -> Phrase:
@@ -98,27 +124,47 @@ def measured(measure: str, value: float) -> str:
 
 
 def show_command(store: str, run_id: str, case_id: str, profile_id: str) -> str:
-    run = f"-- {shlex.quote(run_id)}" if run_id.startswith("-") else shlex.quote(run_id)
-    options = f"--case {shlex.quote(case_id)} --profile {shlex.quote(profile_id)}"
-    words = (options, run) if run_id.startswith("-") else (run, options)
-    return printable(f"hotl-store show {shlex.quote(store)} {' '.join(words)}")
+    return _run_command("show", store, run_id, ["--case", case_id, "--profile", profile_id])
+
+
+def accept_command(store: str, verdict: Verdict) -> str:
+    """It names the run at which the new level began, and no more series than it must."""
+    scope = ["--suite", verdict.suite, "--profile", verdict.profile_id, "--reason", "TEXT"]
+    began = verdict.edit.run_id if verdict.edit and verdict.has_unjudged_drop else verdict.run_id
+    return _run_command("baseline", store, verdict.since_run_id or began, scope)
+
+
+def _run_command(command: str, store: str, run_id: str, options: list[str]) -> str:
+    words = [*options, "--", run_id] if run_id.startswith("-") else [run_id, *options]
+    return printable(shlex.join(["hotl-store", command, store, *words]))
 
 
 def needs_details(verdict: Verdict) -> bool:
     """A quiet night needs only its line in the table."""
-    return verdict.fails_gate or verdict.verdict != "no_worse" or bool(verdict.unpaired_cases)
+    if verdict.stale:
+        return verdict.fails_gate or verdict.suspected
+    remarks = verdict.unpaired_cases or verdict.edit or verdict.follows
+    return verdict.fails_gate or verdict.verdict != "no_worse" or bool(remarks)
 
 
 def details(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phrase]]:
     """What stands behind a verdict, as labelled phrases. `most` limits each list of cases."""
     yield "Why", [verdict.reason]
+    yield (
+        "Run",
+        [*dated(verdict.run_id, verdict.recorded_at), ", its last: later runs lack it" if verdict.stale else ""],
+    )
     if verdict.p_value is not None:
         was, now = (score(value, verdict.is_share) for value in (verdict.baseline_score, verdict.score))
         runs = f"{was} in {counted(verdict.baseline_runs, 'run')} -> {now} in {counted(verdict.candidate_runs, 'run')}"
         lower = "" if verdict.higher_is_better else ", lower is better"
         yield "Score", [f"{runs}{lower}; p = {verdict.p_value:.2g}, adjusted {verdict.adjusted_p_value:.2g}"]
     if verdict.since_run_id and not verdict.baseline_profile_id:
-        yield "Since", [name(verdict.since_run_id)]
+        yield "Since", dated(verdict.since_run_id, verdict.since_recorded_at)
+    if verdict.edit:
+        yield from _edit(verdict, verdict.edit)
+    if verdict.follows:
+        yield from _follows(verdict, verdict.follows, store)
     if verdict.changes:
         yield "Changed", [part for item in verdict.changes for part in ("; ", *changed(item))][1:]
     elif verdict.since_run_id and not verdict.outage:
@@ -126,12 +172,11 @@ def details(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phra
     if verdict.must_pass_failures:
         yield "Must pass", [*listed(verdict.must_pass_failures, most), " did not"]
     seen = verdict.coverage
-    if gaps := [
-        f"{n:,} {what}"
-        for n, what in ((seen.errors, "errored"), (seen.missing, "missing"), (seen.cached, "cached"))
-        if n
-    ]:
-        yield "Coverage", [f"{', '.join(gaps)} of {counted(seen.expected, 'case')}"]
+    absent = len(verdict.absent_cases)
+    counts = {"errored": seen.errors, "without a score": seen.missing - absent, "cached": seen.cached}
+    if gaps := [f"{n:,} {what}" for what, n in {**counts, "missing or removed": absent}.items() if n]:
+        names = [": ", *listed(verdict.absent_cases, most)] if absent else []
+        yield "Coverage", [f"of {counted(seen.expected, 'case')}, {', '.join(gaps)}", *names]
     if verdict.unpaired_cases:
         yield "Unpaired", [f"{len(verdict.unpaired_cases):,} revised: ", *listed(verdict.unpaired_cases, most)]
     if verdict.accepted:
@@ -191,6 +236,35 @@ def sections(report: Digested, most: int) -> list[Section]:
         Section("Latest campaign run", list(_campaign(report, most))),
     ]
     return [section for section in found if section.lines]
+
+
+def _edit(verdict: Verdict, edit: Edit) -> Iterator[tuple[str, Phrase]]:
+    what = "cases were revised at " if edit.same_ids else "no case ID matches an earlier one at "
+    was, now = (score(value, verdict.is_share) for value in (edit.before, edit.after))
+    yield "Edit", [what, *dated(edit.run_id, edit.recorded_at), f"; the score went from {was} to {now}"]
+    if verdict.has_unjudged_drop:
+        pair = [Quoted("--pair-edited"), " tests the edit itself, and "] if edit.same_ids else []
+        yield "Warning", ["This drop is not judged. ", *pair, Quoted("--strict"), " fails on it."]
+    if not edit.same_ids:
+        yield (
+            "Hint",
+            ["To pair cases, import a column that names them alike each time: ", Quoted("--map case_id=COLUMN")],
+        )
+
+
+def _follows(verdict: Verdict, old: Predecessor, store: str) -> Iterator[tuple[str, Phrase]]:
+    command = ["hotl-store", "compare", store, "--baseline", old.run_id, "--candidate", verdict.run_id]
+    if old.profile_id != verdict.profile_id:
+        command += ["--baseline-profile", old.profile_id, "--candidate-profile", verdict.profile_id]
+        part, was, option = "profile", old.profile_id, "--profile NAME"
+    elif old.suite != verdict.suite:
+        part, was, option = "suite", old.suite, "--suite NAME"
+    else:
+        part, was, option = "scorer", old.scorer, "the same name for the score"
+    ended = f", which ended at {score(old.score, verdict.is_share)} on {old.recorded_at[:10]}"
+    yield "Follows", [f"{part} ", name(was), f"{ended}. The change from it is not judged."]
+    yield "Compare", [Quoted(printable(shlex.join(command)))]
+    yield "Hint", ["To keep one history, import every run with ", option if part == "scorer" else Quoted(option)]
 
 
 def _broken(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phrase]]:

@@ -28,6 +28,8 @@ def report_markdown(report: Digested) -> str:
 def _verdict_blocks(comparison: Comparison) -> Iterator[str]:
     yield f"## {phrases.headline(comparison)}"
     yield from (f"> {_words(problem)}" for problem in list(phrases.problems(comparison))[:_LISTED])
+    if comparison.verdicts:
+        yield _words(phrases.judged(comparison))
     verdicts = phrases.by_urgency(comparison.verdicts)
     rows = [
         [

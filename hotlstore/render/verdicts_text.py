@@ -1,6 +1,6 @@
 """`compare` and `report` for a terminal."""
 
-from hotlstore.analysis.judgement import FIRST_RUN, Verdict
+from hotlstore.analysis.judgement import FIRST_RUN, Acceptance, Verdict
 from hotlstore.render import phrases
 from hotlstore.render.documents import Comparison, Digested
 from hotlstore.render.terminal import columns, counted
@@ -9,7 +9,7 @@ _CASES_NAMED = 5
 _REPORT_ROWS = 8
 _REPORT_DETAILS = 2
 _REPORT_LINES = 2
-_REPORT_LABELS = ("Why", "Changed", "Broke", "Coverage", "Unpaired")
+_REPORT_LABELS = ("Why", "Changed", "Broke", "Coverage", "Unpaired", "Edit", "Warning", "Follows")
 
 
 def comparison_text(comparison: Comparison, store: str, *, of_history: bool) -> str:
@@ -18,17 +18,28 @@ def comparison_text(comparison: Comparison, store: str, *, of_history: bool) -> 
     first_runs = [verdict for verdict in verdicts if verdict.reason == FIRST_RUN and not verdict.fails_gate]
     if first_runs:
         lines += ["", f"{counted(len(first_runs), 'series has', 'series have')} no earlier run to compare with."]
-        if len({verdict.profile_id for verdict in verdicts}) > 1:
+        if len({verdict.profile_id for verdict in verdicts if not verdict.stale}) > 1:
             lines.append("To compare two profiles, give --baseline-profile and --candidate-profile.")
     for verdict in verdicts:
-        if verdict.reason == FIRST_RUN and not verdict.fails_gate:
+        if verdict.reason == FIRST_RUN and not (verdict.follows or verdict.fails_gate):
             continue
         if phrases.needs_details(verdict) or verdict.baseline_profile_id or len(verdicts) == 1:
             details = phrases.details(verdict, store, _CASES_NAMED)
             lines += ["", _title(verdict), *columns(([title, "".join(words)] for title, words in details), "  ")]
-    if of_history and any(verdict.verdict == "regressed" or verdict.outage for verdict in verdicts):
-        lines += ["", "If this is intended, accept it: hotl-store baseline STORE RUN_ID --reason TEXT"]
+    standing = [v for v in verdicts if v.verdict == "regressed" or v.outage or v.has_unjudged_drop]
+    if of_history and standing:
+        commands = list(dict.fromkeys(phrases.accept_command(store, verdict) for verdict in standing))
+        lines += ["", "If this is intended, accept it:", *(f"  {command}" for command in commands[:_CASES_NAMED])]
     return "\n".join(lines)
+
+
+def acceptance_text(accepted: Acceptance, forgiven: list[Verdict]) -> str:
+    lines = [f"Accepted {accepted.run_id} as the baseline (record {accepted.record})."]
+    for verdict in forgiven:
+        since = "".join(phrases.dated(verdict.since_run_id, verdict.since_recorded_at)) if verdict.since_run_id else ""
+        why = "A drop across an edit, which was not judged." if verdict.has_unjudged_drop else verdict.reason
+        lines += [f"Forgiven: {_title(verdict)}{since and ' since '}{since}", f"  {why}"]
+    return "\n".join(lines if forgiven else [*lines, "It ends no regression or outage."])
 
 
 def report_text(report: Digested) -> str:
@@ -39,7 +50,7 @@ def report_text(report: Digested) -> str:
     lines += _table(verdicts[:_REPORT_ROWS])
     if len(verdicts) > _REPORT_ROWS:
         lines.append(f"and {counted(len(verdicts) - _REPORT_ROWS, 'more verdict')}: `hotl-store compare` lists all")
-    for verdict in [verdict for verdict in verdicts if verdict.fails_gate][:_REPORT_DETAILS]:
+    for verdict in [v for v in verdicts if v.fails_gate or v.has_unjudged_drop or v.follows][:_REPORT_DETAILS]:
         details = [
             [title, "".join(words)] for title, words in phrases.details(verdict, "STORE", 3) if title in _REPORT_LABELS
         ]
@@ -52,7 +63,8 @@ def report_text(report: Digested) -> str:
 
 
 def _heading(comparison: Comparison) -> list[str]:
-    return [phrases.headline(comparison), *(f"  {''.join(words)}" for words in phrases.problems(comparison))]
+    problems = (f"  {''.join(words)}" for words in phrases.problems(comparison))
+    return [phrases.headline(comparison), *problems, *filter(None, ["".join(phrases.judged(comparison))])]
 
 
 def _title(verdict: Verdict) -> str:
@@ -67,7 +79,9 @@ def _table(verdicts: list[Verdict]) -> list[str]:
             phrases.score(verdict.score, verdict.is_share),
             phrases.change(verdict),
             phrases.coverage(verdict),
-            phrases.name(verdict.since_run_id or "") if not verdict.baseline_profile_id else "",
+            "".join(phrases.dated(verdict.since_run_id or "", verdict.since_recorded_at))
+            if not verdict.baseline_profile_id
+            else "",
         ]
         for verdict in verdicts
     ]

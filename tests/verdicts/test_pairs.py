@@ -116,6 +116,6 @@ def test_profiles_with_a_run_each_are_compared_in_their_latest(nights):
 )
 def test_bad_requests_name_their_cause(nights, options, message):
     nights.add([1, 0], suite="one")
-    nights.add([1, 0], suite="two")
+    nights.add([None, None, 1, 0], suite="two")
     with pytest.raises(InputError, match=message):
         compare(nights.store, **options)
