@@ -27,6 +27,7 @@ class Timing(NamedTuple):
 
 
 def once(*command, exits=(0,)):
+    os.sync()  # Or this command's first fsync would pay for what the one before left unwritten.
     done = subprocess.run([sys.executable, "-S", "-c", LAUNCHER, *map(str, command)], capture_output=True, text=True)
     seconds, megabytes, code = done.stdout.split()
     if int(code) not in exits:
@@ -58,12 +59,21 @@ def show(title, timings, against):
 
 
 def disk_megabytes(folder):
-    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file()) / 1e6
+    return sum(map(os.path.getsize, files_in(folder))) / 1e6
+
+
+def files_in(*folders):
+    return (f"{parent}/{name}" for folder in folders for parent, _, names in os.walk(folder) for name in names)
+
+
+def warm(*folders):
+    for path in files_in(*folders):
+        Path(path).read_bytes()
 
 
 def drop_from_cache(*folders):
     os.sync()
-    for path in (path for folder in folders for path in Path(folder).rglob("*") if path.is_file()):
+    for path in files_in(*folders):
         descriptor = os.open(path, os.O_RDONLY)
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         os.close(descriptor)

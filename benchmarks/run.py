@@ -12,7 +12,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from measure import HOTL, disk_megabytes, drop_from_cache, in_turn, median, once, show
+from measure import HOTL, disk_megabytes, drop_from_cache, in_turn, median, once, show, warm
 from workloads import ENGLISH, NON_ASCII, Workload, night
 
 import hotlstore
@@ -77,12 +77,14 @@ class Stores:
     def measure(self, title, runs, *, cold=False, rounds=5):
         timings = {name: [] for name in self.appends}
         for run in runs:
+            warm(run)
             for name, append in self.appends.items():
                 if cold:
                     drop_from_cache(run, self.folders[name])
                 timings[name].append(once(*append(run)))
         show(f"{title}: append one run", {name: median(values) for name, values in timings.items()}, OURS)
         before = (lambda: drop_from_cache(*self.folders.values())) if cold else None
+        warm(*self.folders.values())
         show(f"{title}: check everything", in_turn(self.checks, rounds, before), "verify")
         print("  disk: " + "; ".join(f"{name} {disk_megabytes(place):.1f} MB" for name, place in self.folders.items()))
 
@@ -105,7 +107,8 @@ def reference(folder, peers=None):
         "report --format text": [HOTL, "report", stores.ours, "--format", "text"],
         "compare": [HOTL, "compare", stores.ours],
     }
-    show("Reference: reports", in_turn(reports, exits=GATE_EXITS), "DuckDB query")
+    warm(*(run / "results" for run in runs), stores.ours)
+    show("Reference: reports", in_turn(reports, 3, exits=GATE_EXITS), "DuckDB query")
     start = {"import click": [sys.executable, "-c", "import click"], "--help": [HOTL, "--help"]}
     show("Start", in_turn(start, 21), "import click")
 
@@ -118,7 +121,7 @@ def shapes(folder):
     for title, count, options in (
         ("10 results", 20, {"profiles": 2, "cases": 5}),
         ("Non-ASCII text", 10, {"words": NON_ASCII}),
-        ("Cold cache", 10, {}),
+        ("Cold cache", 5, {}),
         ("Three 100 MB transcripts", 2, {"profiles": 1, "cases": 3}),
     ):
         place = folder / title.replace(" ", "-")
@@ -158,8 +161,10 @@ def grow(folder, title, workload, sizes, commands):
         appends = []
         for count in range(size + 1, size + 8):
             append_as(None, workload.campaign, runs[count % 50], count - 1)
+            warm(runs[count % 50], workload.campaign.with_name("scenarios"))
             appends.append(once(HOTL, "append-run", store.location, workload.campaign, runs[count % 50]))
         store.refresh()
+        warm(store.location)
         found.setdefault("append-run", {})[f"{size:,} runs"] = median(appends)
         for name, arguments in commands.items():
             command = [HOTL, name.split()[0], store.location, *arguments]

@@ -15,20 +15,9 @@ from hotlstore_cli.main import cli as group
 ROOT = Path(__file__).resolve().parent.parent
 # Each part may import only those before it.
 LAYERS = [
-    *(
-        "errors",
-        "progress",
-        "compression",
-        "retry",
-        "user_folders",
-        "redaction",
-        "store",
-        "proofs",
-        "keys",
-        "records",
-        "analysis",
-    ),
-    *("history", "importers", "reading", "judging", "render", "reporting", "collect", "evals", "demo"),
+    *("errors", "progress", "compression", "retry", "user_folders", "redaction", "store", "proofs", "keys"),
+    *("records", "analysis", "history", "importers", "reading", "judging", "render", "reporting"),
+    *("collect", "evals", "demo"),
 ]
 
 

@@ -21,6 +21,7 @@ from hotlstore.records.manifest import CAMPAIGN_SNAPSHOT, MANIFEST_FILE, Manifes
 from hotlstore.records.table import RunTable
 from hotlstore.redaction import RULES_VERSION, Redactor
 from hotlstore.store import Binding, Head, Listing, Location, Store, Transaction, Version, bind, object_id
+from hotlstore.store.tree import tree_ids
 
 _MANIFEST_PATH = RUN_TREE + MANIFEST_FILE
 
@@ -167,15 +168,17 @@ class _Append:
         artifacts = ((path, data) for kind, path, data in source.artifacts if keep_prompts or kind != "prompt")
         writer.add(((os.path.normpath(path), data) for path, data in artifacts), CAMPAIGN_TREE)
 
-        present = {prefix + name for prefix, names in folder.files.items() for name in names}
+        # Evidence is most of a run, and naming it twice would take much of its memory.
+        present = {prefix + name for prefix, names in folder.files.items() if prefix != "evidence/" for name in names}
         results = [*listed_results(manifest), *unlisted_results(manifest, present)]
-        self._done, self._total = 0, len(present)
+        self._done, self._total = 0, sum(map(len, folder.files.values()))
         batches = writer.add_batches(self._read_results(results, present), RUN_TREE)
         table = derive_table(campaign, manifest, chain.from_iterable(batches), self._facts)
+        table = RunTable.decode(table.encode())  # Encoded, it takes a third of the memory while the evidence goes in.
         taken = {*results, source.manifest_name, MANIFEST_FILE}
         del present
-        for prefix, names in folder.files.items():
-            rest = [name for name in names if prefix + name not in taken]
+        for prefix in list(folder.files):
+            rest = [name for name in folder.files.pop(prefix) if prefix + name not in taken]
             files = read_files(f"{folder.path}/{prefix}", rest)
             if not keep_prompts and prefix != "evidence/":
                 files = self._without_prompts(files, folder)
@@ -209,6 +212,9 @@ class _Append:
     def _compare(self, stored: Binding, listing: Listing) -> tuple[str, int]:
         """Decide between skipping and extending, with the number of results known already, or refuse."""
         store, new = self._store, self._table
+        run_tree = store.tree(stored.ref.tree, stored).trees.get(RUN_TREE.rstrip("/"))
+        if run_tree in tree_ids(listing):  # The usual repeat, found without reading the stored names.
+            return "skipped", new.size
         old, old_files = read_table(store, stored), store.listing(stored)
         old_results, new_results = _results(old, old_files), _results(new, listing)
 

@@ -44,7 +44,7 @@ def run_meta(table: RunTable, table_id: str) -> dict[str, str]:
 
 
 def list_runs(store: Store, *, last: int | None = None, since: str | None = None) -> list[Binding]:
-    """Runs in the order in which they happened, or else were committed. `since` is a UTC timestamp, or the start of one."""
+    """Runs in the order in which they happened, or else were committed. `since` is a UTC timestamp."""
     runs = sorted(store.bindings(RUN), key=lambda run: run.ref.meta["recorded_at"])
     if since is not None:
         runs = [run for run in runs if run.ref.meta["recorded_at"] >= since]

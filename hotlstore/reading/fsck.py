@@ -15,7 +15,6 @@ from hotlstore.records.table import COLUMNS, RunTable
 from hotlstore.store import Backend, Binding, Finding, Location, Store, finding
 from hotlstore.store.audit import Audit, check_binding, check_objects, verify
 
-
 _BYTES_WORTH_FORKING = 2 << 20
 _inherited: tuple[Store, list[Binding]]
 
@@ -70,9 +69,12 @@ def check_content(store: Store, binding: Binding) -> Iterator[Finding]:
     if binding.ref.kind != RUN:
         yield from check_objects(store, binding)
         return
-    files = store.listing(binding).files
     table = read_table(store, binding)
     sources = table.distinct("source") - {None}
+    # A campaign run's evidence is most of its names, and no table follows from it.
+    evidence = RUN_TREE + "evidence/"
+    needed = any(source.startswith(evidence) for source in sources)
+    files = store.listing(binding, without=None if needed else evidence).files
     derives_here = table.info.origin in (campaign_table.ORIGIN, ENTRIES_ORIGIN)
     # Results are kept from the one pass over the packs; fetching each again would take far longer.
     kept = {files[path]: b"" for path in sources & files.keys()} if derives_here else {}

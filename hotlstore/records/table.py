@@ -194,11 +194,12 @@ class RunTable:
         return cls(stored.run, stored.rows, stored.columns)
 
     def encode(self) -> bytes:
-        columns = {
-            name: msgspec.Raw(msgspec.json.encode(column))
-            for name in COLUMNS
-            if self.size and (column := self._compact(name)).values != [None]
-        }
+        columns = {}
+        for name in COLUMNS if self.size else ():
+            if isinstance(untouched := self._columns.get(name), msgspec.Raw):
+                columns[name] = untouched
+            elif (column := self._compact(name)).values != [None]:
+                columns[name] = msgspec.Raw(msgspec.json.encode(column))
         return msgspec.json.encode(_Stored(TABLE_VERSION, self.info, self.size, columns), order="deterministic")
 
     def column(self, name: str) -> list[Any]:

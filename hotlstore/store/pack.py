@@ -26,7 +26,7 @@ PACK_TARGET_BYTES = 32 << 20
 _TRAILER = struct.Struct("<III")  # Entries, frames, bytes of the compressed index.
 _LEVEL = 3
 _END_BYTES = 64 << 10
-_FRAMES_IN_FLIGHT = 8
+_FRAMES_IN_FLIGHT = 4
 _LOOKUPS_WORTH_AN_INDEX = 200
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 import msgspec
 
 from hotlstore.errors import DamageError, InputError
+from hotlstore.store.ids import object_id
 
 MAX_DEPTH = 64
 
@@ -76,6 +77,18 @@ def write_trees(listing: Listing, put: Callable[[bytes], str]) -> str:
         parent, _, name = folder.rpartition("/")
         folders[parent].trees[name] = put(encode_tree(folders.pop(folder)))
     return put(encode_tree(folders[""]))
+
+
+def tree_ids(listing: Listing) -> set[str]:
+    """The IDs that `write_trees` would give, with nothing stored."""
+    found: set[str] = set()
+
+    def name(data: bytes) -> str:
+        found.add(identifier := object_id(data))
+        return identifier
+
+    write_trees(listing, name)
+    return found
 
 
 def _are_ids(texts: Collection[str]) -> bool:
