@@ -290,7 +290,11 @@ def _json_report(evidence: Evidence, verdicts: list[Verdict], gate: Gate) -> Ren
     document |= {"head": comparison.head, "damage": comparison.damage, **_patterns(evidence, verdicts)}
     document["profile_verdicts"] = evidence.profile_verdicts(gate)
     # The verdicts lead. The rest has sorted keys, as HOTL writes them.
-    return Rendered((pretty(leading).removesuffix(b"\n}\n") + b"," + pretty(document)[1:]).decode(), comparison)
+    rest = pretty(document)
+    del document  # It can be hundreds of megabytes.
+    return Rendered(
+        pretty(leading).decode().removesuffix("\n}\n") + "," + str(memoryview(rest)[1:], "utf-8"), comparison
+    )
 
 
 def _page(

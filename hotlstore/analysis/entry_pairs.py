@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import pairwise
-from operator import attrgetter, itemgetter
+from itertools import compress, pairwise
+from operator import attrgetter, gt, itemgetter, ne
 
 from hotlstore.analysis.drift import DRIFT_COLUMNS
 from hotlstore.analysis.summary import Json
@@ -67,12 +67,8 @@ def _is_incomplete(row: Row) -> bool:
 
 def _compare(previous: _Group, current: _Group) -> Json:
     classes = ["incomplete_campaign"] if current.incomplete else []
-    if previous.values != current.values:
-        changes = zip(DRIFT_COLUMNS, previous.values, current.values, strict=True)
-        classes += [name for name, before, after in changes if before != after]
-    if previous.badness != current.badness and any(
-        after > before for before, after in zip(previous.badness, current.badness, strict=True)
-    ):
+    classes += compress(DRIFT_COLUMNS, map(ne, previous.values, current.values))
+    if any(map(gt, current.badness, previous.badness)):
         classes.append(QUALITY_REGRESSION)
     classes = classes or [COMPATIBLE]
     return {

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, compress
 from typing import NamedTuple
 
-import numpy as np
-
 from hotlstore.analysis.judgement import Acceptance
 from hotlstore.analysis.samples import Catalogue, Digest, Sample, SeriesKey, Tally, mean_present
 from hotlstore.errors import InputError
@@ -132,7 +130,7 @@ def renamed_pairs(baseline: Digest, candidate: Digest, catalogue: Catalogue) -> 
         for digest in (baseline, candidate)
     )
     pairs = [(olds[name], news[name]) for name in sorted(olds.keys() & news.keys())]
-    return [pair for pair in pairs if np.isin(*(catalogue.cases_of(sample.questions) for sample in pair)).any()]
+    return [pair for pair in pairs if catalogue.share_a_case(*pair)]
 
 
 def agree_on_direction(digests: Sequence[Digest]) -> None:

@@ -118,6 +118,9 @@ class Catalogue:
             self._case_array = np.array(self._case_of, np.intp)
         return self._case_array[questions]
 
+    def share_a_case(self, first: "Sample", second: "Sample") -> bool:
+        return bool(np.isin(self.cases_of(first.questions), self.cases_of(second.questions)).any())
+
     @property
     def size(self) -> int:
         """Every question and case has a lower number."""

@@ -4,8 +4,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from hotlstore.analysis import lineup
 from hotlstore.analysis.judgement import Predecessor, Verdict
 from hotlstore.analysis.samples import Catalogue, Digest, Sample, SeriesKey, mean_present
@@ -53,7 +51,7 @@ def _predecessors(
                 if part == _PROFILE and same_day and len(runs[old]) == 1:
                     continue  # One run for each profile, on their first night.
                 pair = last.samples[old], first.samples[key]
-                if np.isin(*(catalogue.cases_of(sample.questions) for sample in pair)).any() and (
+                if catalogue.share_a_case(*pair) and (
                     part == _PROFILE
                     or (old, key) in {(a.key, b.key) for a, b in lineup.renamed_pairs(last, newest, catalogue)}
                 ):

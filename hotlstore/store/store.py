@@ -102,12 +102,8 @@ class Store:
     def tree(self, identifier: str, binding: Binding) -> Tree:
         return decode_tree(self.read(identifier, binding))
 
-    def walk(self, binding: Binding, top: str | None = None) -> Iterator[tuple[str, str, Tree]]:
-        """Yield the path prefix, ID and content of each tree from `top` down; by default, of the newest version."""
-        return self._walk(binding, [top or binding.ref.tree])
-
     def walk_versions(self, binding: Binding) -> Iterator[tuple[str, str, Tree]]:
-        """Like `walk`, over every tree that the name was ever bound to. What versions share comes once."""
+        """Yield the path prefix, ID and content of every tree that the name was ever bound to, shared ones once."""
         return self._walk(binding, [version.tree for version in binding.versions])
 
     def listing(self, binding: Binding, top: str | None = None, *, without: str | None = None) -> Listing:

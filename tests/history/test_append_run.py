@@ -141,6 +141,7 @@ def test_an_edited_campaign_or_artifact_is_refused_unless_the_run_has_its_snapsh
     assert fsck(store).ok
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 @pytest.mark.parametrize("way", ["dots", "absolute", "result link", "results link", "artifact link", "scenarios link"])
 def test_no_path_or_link_leads_outside(store, campaign, tmp_path, way):
     manifest = run_of(campaign)
