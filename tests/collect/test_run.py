@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -46,6 +47,7 @@ def test_a_run_is_recorded_with_no_path_of_this_machine(tmp_path):
         assert path.stat().st_mode & 0o777 == (0o700 if path.is_dir() else 0o600)
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 def test_the_revision_is_that_of_the_campaigns_project(tmp_path):
     project = Project(tmp_path, {})
     git = ["git", "-C", project.folder, "-c", "user.name=t", "-c", "user.email=t@example.org"]

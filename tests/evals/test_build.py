@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -129,6 +130,7 @@ def test_an_empty_export_leaves_nothing_and_says_what_there_is(put, build, tmp_p
     assert not (tmp_path / "evals").exists()
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 def test_the_project_is_private_ignored_by_git_and_never_overwritten(put, build, tmp_path):
     put(capture(1, request_id="../\U0001f600" + "x" * 400))
     subprocess.run(["git", "init", "-q", tmp_path / "repo"], check=True)
