@@ -23,8 +23,6 @@ class Transaction:
 
     def __init__(self, backend: Backend, purged: Set[str] = frozenset(), skip: set[int] | None = None) -> None:
         self.packs: list[PackInfo] = []
-        self.withheld: set[str] = set()
-        """IDs that were offered, but not stored, because they have been purged."""
         self._backend = backend
         self._purged = purged
         self._writer = PackWriter()
@@ -48,9 +46,7 @@ class Transaction:
                 continue
             digest = sha256(data).digest()
             identifiers.append(identifier := digest.hex())
-            if identifier in purged:
-                self.withheld.add(identifier)
-            elif identifier not in stored:
+            if identifier not in purged and identifier not in stored:
                 stored.add(identifier)
                 if self._writer.full:
                     self.publish()
@@ -84,9 +80,7 @@ class Transaction:
         if skipping != (identifier in self._purged):
             self._skip ^= {self._streams}
             raise Restart
-        if skipping:
-            self.withheld.add(identifier)
-        else:
+        if not skipping:
             self._stored.add(identifier)
             self.add_entry(Kind.PIECE_LIST, whole.digest(), b"".join(digests))
         return identifier
