@@ -1,17 +1,32 @@
 """Runs as refs in the store: how one is bound, and how their tables are read back."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Set
 
 import msgspec
 
 from hotlstore.errors import DamageError, InputError
 from hotlstore.records.table import RunTable
-from hotlstore.store import Binding, Finding, Head, Listing, Location, Store, Transaction, Version, finding, in_parallel
+from hotlstore.store import (
+    Binding,
+    Finding,
+    Head,
+    Listing,
+    Location,
+    Ref,
+    Store,
+    Transaction,
+    Version,
+    finding,
+    in_parallel,
+    object_id,
+)
 
 RUN = "run"
 TABLE_FILE = "table.json"
 ENTRIES_ORIGIN = "entries"
 _MAX_NAMES_IN_LOG = 16
+_MAX_ENTRY_KEYS_IN_LOG = 64
 
 
 class History(msgspec.Struct):
@@ -40,6 +55,10 @@ def run_meta(table: RunTable, table_id: str) -> dict[str, str]:
         names = "\n".join(sorted(table.distinct(column)))
         if names.count("\n") < _MAX_NAMES_IN_LOG and len(names) < 1000:
             meta[key] = names
+    if table.info.origin == ENTRIES_ORIGIN:
+        others = [name for name in table.distinct("entry_id") if name and not name.startswith(f"{table.info.run_id}/")]
+        if len(others) <= _MAX_ENTRY_KEYS_IN_LOG:
+            meta["entry_keys"] = " ".join(sorted(map(_entry_key, others)))
     return meta
 
 
@@ -83,11 +102,27 @@ def read_history(store: Store, runs: Iterable[Binding] | None = None) -> History
 
 def runs_by_entry(store: Store, entry_ids: Set[str], runs: Iterable[Binding]) -> dict[str, tuple[Binding, str]]:
     """Find which of `runs` hold these history entries, and at which path each has its result."""
-    found = {}
-    for run in runs:
-        # A campaign run's entries all start with its ID, which spares reading most tables.
-        if run.ref.meta["origin"] == ENTRIES_ORIGIN or any(name.startswith(f"{run.ref.name}/") for name in entry_ids):
-            table = read_table(store, run)
-            pairs = zip(table.column("entry_id"), table.column("source"), strict=True)
-            found.update({entry_id: (run, source) for entry_id, source in pairs if entry_id and entry_id in entry_ids})
-    return found
+    keys = set(map(_entry_key, entry_ids))
+    ordered = sorted(entry_ids)
+
+    def may_hold(ref: Ref) -> bool:
+        """An entry's ID starts with its run's, or the log has its key, unless the run has too many such entries."""
+        prefix = f"{ref.name}/"
+        place = bisect_left(ordered, prefix)
+        if place < len(ordered) and ordered[place].startswith(prefix):
+            return True
+        listed = ref.meta.get("entry_keys")
+        return ref.meta["origin"] == ENTRIES_ORIGIN and (listed is None or not keys.isdisjoint(listed.split()))
+
+    def held_by(run: Binding) -> dict[str, tuple[Binding, str]]:
+        table = read_table(store, run)
+        pairs = zip(table.column("entry_id"), table.column("source"), strict=True)
+        return {entry_id: (run, source) for entry_id, source in pairs if entry_id and entry_id in entry_ids}
+
+    found = in_parallel(held_by, [run for run in runs if may_hold(run.ref)], store.backend.concurrency)
+    return {entry_id: place for held in found for entry_id, place in held.items()}
+
+
+def _entry_key(entry_id: str) -> str:
+    """Not the ID itself, since a proof of one entry shows the run's record."""
+    return object_id(entry_id.encode(errors="replace"))[:8]

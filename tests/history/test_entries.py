@@ -35,6 +35,18 @@ def test_an_entry_id_is_bound_once_in_the_whole_store(manifest, tmp_path):
         append_entry("store", entry_for(first_result(manifest), tmp_path, "by-hand/1", campaign_run_id="other"))
 
 
+@pytest.mark.parametrize("entries", [2, 64, 65])
+@pytest.mark.parametrize("prefix", ["big/", "elsewhere-"])
+def test_an_entry_is_found_however_its_run_is_listed_in_the_log(manifest, tmp_path, entries, prefix):
+    for number in range(entries):
+        entry_for(first_result(manifest), tmp_path, f"{prefix}{number}", campaign_run_id="big")
+    assert import_registry("store", "registry").appended == entries
+    assert import_registry("store", "registry").skipped == entries
+    with pytest.raises(ConflictError, match="duplicate history run_id"):
+        append_entry("store", entry_for(first_result(manifest), tmp_path, f"{prefix}1", campaign_run_id="other"))
+    assert fsck("store").ok
+
+
 @pytest.mark.parametrize(
     ("message", "changes"),
     [
