@@ -12,7 +12,7 @@ from blake3 import blake3
 
 from hotlstore.errors import DamageError, PurgedError
 from hotlstore.progress import Progress, tracked
-from hotlstore.store.backend import Backend, Item, Location, in_parallel
+from hotlstore.store.backend import Backend, Location, batches, in_parallel
 from hotlstore.store.findings import Finding, finding
 from hotlstore.store.ids import object_id, parse_id
 from hotlstore.store.log import summary_bytes
@@ -101,7 +101,7 @@ def verify(
     ]
     check = partial(check_binding, store, check=check_content or check_objects)
     workers = min(store.backend.concurrency, _REFS_AT_ONCE)
-    for batch in tracked(_batches(to_walk, 8 * workers), progress):
+    for batch in tracked(batches(to_walk, 8 * workers), progress):
         findings += [problem for problems in in_parallel(check, batch, workers) for problem in problems]
     findings += check_log_objects(store)
     findings += _check_retired(store)
@@ -231,7 +231,7 @@ def damaged_packs(store: Store, progress: Progress | None = None) -> dict[str, D
     problems: dict[str, DamageError | None] = {}
     workers = max(min(os.cpu_count() or 1, 8), min(store.backend.concurrency, 16))
     while unchecked := [pack for name, pack in state.packs.items() if name not in problems]:
-        for batch in tracked(_batches(unchecked, 64), progress):
+        for batch in tracked(batches(unchecked, 64), progress):
             # Threads cost more than they gain on small local files.
             worth_threads = store.backend.concurrency > 1 or sum(pack.size for pack in batch) > len(batch) << 16
             results = in_parallel(partial(check_pack, store.backend), batch, workers if worth_threads else 1)
@@ -251,10 +251,6 @@ def check_log_objects(store: Store) -> Iterator[Finding]:
         store.purged_ids(None)
     except DamageError as error:
         yield finding(error.code, f"a list of purged objects cannot be read: {error}")
-
-
-def _batches(items: list[Item], size: int) -> list[list[Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _check_retired(store: Store) -> list[Finding]:

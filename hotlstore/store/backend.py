@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,6 +34,13 @@ class Backend(Protocol):
         """Remove `name` durably. A missing file is no error."""
 
 
+@runtime_checkable
+class Overwriting(Protocol):
+    """Storage that is slow enough to want a cache, which unlike every other file is replaced."""
+
+    def overwrite(self, name: str, data: bytes) -> None: ...
+
+
 def open_backend(location: Location) -> Backend:
     """Pick the back end for a folder path or an `s3://bucket/prefix` URL."""
     text = os.fspath(location)
@@ -51,6 +58,10 @@ def list_after(backend: Backend, folder: str, name: str) -> list[str]:
     if ask := getattr(backend, "list_after", None):
         return list(ask(folder, name))
     return [found for found in backend.list(folder) if found > name]
+
+
+def batches(items: list[Item], size: int) -> list[list[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:

@@ -108,6 +108,7 @@ def commit(store: Store, change: Change, recheck: Callable[[], None] | None = No
         # A put that was retried after a lost reply reports a conflict with itself.
         if store.backend.put(record_file(number), data) or read_record_bytes(store.backend, number) == data:
             store.adopt(data, record)
+            store.snapshot.after_commit(store.state, number)
             return record
         summary.discard()
         losses += 1

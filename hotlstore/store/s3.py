@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from hotlstore.errors import StorageError
 from hotlstore.retry import Backoff
@@ -43,6 +43,9 @@ class S3Backend:
     def put(self, name: str, data: bytes) -> bool:
         self._require_conditional_puts()
         return self._create(name, data)
+
+    def overwrite(self, name: str, data: bytes) -> None:
+        self._upload(name, data, "overwrite")
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         def get() -> bytes:
@@ -103,13 +106,16 @@ class S3Backend:
             self._probed = True
 
     def _create(self, name: str, data: bytes) -> bool:
-        client = self._uploader if len(data) > _LONG_UPLOAD_BYTES else self._client
         try:
-            reply = self._request("write", name, lambda: client.put(name, data, mode="create", use_multipart=False))
+            self._upload(name, data, "create")
         except FileExistsError:
             return False
-        self._note_version(reply["version"])
         return True
+
+    def _upload(self, name: str, data: bytes, mode: Literal["create", "overwrite"]) -> None:
+        client = self._uploader if len(data) > _LONG_UPLOAD_BYTES else self._client
+        reply = self._request("write", name, lambda: client.put(name, data, mode=mode, use_multipart=False))
+        self._note_version(reply["version"])
 
     def _request(self, verb: str, name: str, send: Callable[[], Result]) -> Result:
         from obstore.exceptions import BaseError

@@ -4,16 +4,18 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Set
 from itertools import islice
+from operator import call
 
 import msgspec
 
 from hotlstore.errors import DamageError, InputError, PurgedError
-from hotlstore.store.backend import Backend, Location, open_backend
+from hotlstore.store.backend import Backend, Location, in_parallel, open_backend
 from hotlstore.store.findings import Finding, finding
 from hotlstore.store.log import read_log
 from hotlstore.store.memory import Head, HeadMemory, compare_with_head
 from hotlstore.store.objects import ObjectReader
 from hotlstore.store.record import FORMAT_VERSION, IDENTITY_FILE, Identity, Record, decode_identity, now, record_file
+from hotlstore.store.snapshot import Snapshot
 from hotlstore.store.state import Binding, LogState
 from hotlstore.store.tree import MAX_DEPTH, Listing, Tree, decode_tree
 
@@ -36,6 +38,7 @@ class Store:
         self.location = self.backend.location
         self.objects = ObjectReader(self.backend)
         self.memory = HeadMemory(self.location)
+        self.snapshot = Snapshot(self.backend)
         self._audit = audit
         self._purge_lists: dict[int, frozenset[str]] = {}
         self._banned: tuple[int, frozenset[str]] = (0, frozenset())
@@ -129,7 +132,7 @@ class Store:
         bans = self._bans()
         count, banned = self._banned
         if count != len(bans):
-            banned = banned.union(*map(self.purge_list, bans[count:]))
+            banned = banned.union(*in_parallel(self.purge_list, bans[count:], self.backend.concurrency))
             self._banned = (len(bans), banned)
         own = [record for record in binding.purges if record.purge and not record.purge.everywhere] if binding else []
         return banned.union(*map(self.purge_list, own)) if own else banned
@@ -193,7 +196,9 @@ class Store:
     def _load(self) -> None:
         self.remembered = self.memory.recall()  # Before the log: another process may advance both meanwhile.
         self.id = ""
-        self.state = LogState(self._read_identity())
+        first_reads = [self._read_identity, bytes if self._audit else self.snapshot.fetch]
+        identity_bytes, fetched = in_parallel(call, first_reads, self.backend.concurrency)
+        self.state = LogState(identity_bytes)
         if not self.state.identity_bytes and self.backend.list("log"):
             self.state = LogState(self._read_identity())  # It may have been created just now.
         elif not self.state.identity_bytes:
@@ -208,7 +213,10 @@ class Store:
             self.findings.append(finding(error.code, str(error)))
         except InputError as error:
             newer_format = error
-        read_log(self.backend, self.state, use_summaries=not self._audit)
+        if self.id and (loaded := self.snapshot.load(fetched, self.state.identity_bytes)):
+            self.state = loaded
+        else:
+            read_log(self.backend, self.state, use_summaries=not self._audit)
         if newer_format and not any(problem.code == "identity-corrupt" for problem in self.findings):
             raise newer_format
         if self.remembered and self.id and not any(problem.code == "identity-corrupt" for problem in self.findings):

@@ -3,13 +3,14 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from itertools import compress
 
 import msgspec
 
 from hotlstore.errors import CheckFailed, DamageError, InputError
 from hotlstore.progress import Progress
 from hotlstore.store.audit import Audit, check_binding, check_log_objects, check_pack, damaged_packs, verify
-from hotlstore.store.backend import Backend, Location, open_backend
+from hotlstore.store.backend import Backend, Location, batches, in_parallel, open_backend
 from hotlstore.store.clean import delete_leftovers, settle_packs
 from hotlstore.store.log import batch_file, read_record_bytes
 from hotlstore.store.memory import compare_with_head
@@ -17,6 +18,8 @@ from hotlstore.store.objects import ObjectReader
 from hotlstore.store.record import IDENTITY_FILE, PackInfo, Record, record_file
 from hotlstore.store.store import Store
 from hotlstore.store.transaction import Restart
+
+_BYTES_IN_FLIGHT = 128 << 20
 
 
 class ForkError(CheckFailed):
@@ -59,6 +62,8 @@ def sync(source: Location | Backend, target: Location | Backend, *, progress: Pr
     result.audit = _finish(copy, result)
     if not result.audit.ok and _mend_packs(good, copy, result):
         result.audit = _finish(copy, result)
+    if result.ok and result.records_copied:
+        copy.snapshot.renew(copy.state)
     return result
 
 
@@ -143,25 +148,31 @@ def _fast_forward(good: Store, copy: Store, result: Synced, progress: Progress |
         backend.put(record_file(number), state.raw[number - 1])
     present = {f"packs/{name}" for name in backend.list("packs")}
     settle_packs(copy)
-    done = 0
-    for group in _whole_groups(good, records):
-        for record in group:
-            for pack in record.added_packs:
-                if pack.blake3 in state.packs and (pack.file not in present or check_pack(backend, pack)):
-                    _copy_pack(good, backend, pack, result)
-            done += 1
+
+    def copy_if_needed(pack: PackInfo) -> bool:
+        needed = pack.blake3 in state.packs and (pack.file not in present or bool(check_pack(backend, pack)))
+        if needed:
+            _copy_pack(good, backend, pack)
+        return needed
+
+    workers = max(good.backend.concurrency, backend.concurrency)
+    for groups in batches(list(_whole_groups(good, records)), workers):
+        packs = [pack for group in groups for record in group for pack in record.added_packs]
+        largest = max((pack.size for pack in packs), default=0)
+        copied = in_parallel(copy_if_needed, packs, min(workers, _BYTES_IN_FLIGHT // (largest + 1)))
+        result.packs_copied += sum(copied)
+        result.bytes_copied += sum(pack.size for pack in compress(packs, copied))
+        for group in groups:  # In order: a gap in the log is damage.
+            _copy_records(good, backend, range(group[0].number, group[-1].number + 1))
+            result.records_copied += len(group)
             if progress:
-                progress(done, len(records))
-        _copy_records(good, backend, range(group[0].number, group[-1].number + 1))
-        result.records_copied += len(group)
+                progress(group[-1].number - records[0].number + 1, len(records))
 
 
-def _copy_pack(good: Store, backend: Backend, pack: PackInfo, result: Synced) -> None:
+def _copy_pack(good: Store, backend: Backend, pack: PackInfo) -> None:
     data = _read_pack(good, pack)
     if not backend.put(pack.file, data) and check_pack(backend, pack):
         _replace(backend, pack.file, data)
-    result.packs_copied += 1
-    result.bytes_copied += pack.size
 
 
 def _copy_records(good: Store, backend: Backend, numbers: range) -> None:

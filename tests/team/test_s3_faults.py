@@ -123,7 +123,7 @@ def test_bad_credentials_fail_at_once(bucket, proxy, cli, variable):
     done = cli("log", bucket, exit=2, env={variable: "not-the-right-one"})
     assert "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" in done.stderr
     assert "not-the-right-one" not in done.stderr
-    assert len(proxy.seen) == 1
+    assert len(proxy.seen) == len({exchange.path for exchange in proxy.seen}) <= 2
 
 
 def test_without_credentials_nothing_is_asked(bucket, proxy, monkeypatch):
