@@ -1,6 +1,6 @@
 """`compare` and `report`: from a store to verdicts, in each format."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -22,6 +22,7 @@ from hotlstore.store import Location, Store
 __all__ = [
     "Comparison",
     "Rendered",
+    "Streamed",
     "Verdict",
     "accept_and_review",
     "accept_baseline",
@@ -29,6 +30,7 @@ __all__ = [
     "render_comparison",
     "render_report",
     "report",
+    "stream_report",
 ]
 
 Format = Literal["text", "json", "markdown", "html"]
@@ -36,6 +38,14 @@ Names = str | Iterable[str]
 
 _RECENT_RUNS = 5
 _CAMPAIGN_ORIGINS = ("campaign", "entries")
+
+
+class Streamed(msgspec.Struct):
+    """A finished report. Writing it reads nothing more from the store."""
+
+    pieces: Callable[[], Iterable[str]]
+    """Each call gives the text from its start. Only JSON comes in more than one piece."""
+    comparison: Comparison
 
 
 def compare(
@@ -149,6 +159,23 @@ def render_report(
     progress: Progress | None = None,
 ) -> Rendered:
     """The report in one format. With `last` or `since`, only those runs are reported on, and judged."""
+    streamed = stream_report(
+        store, output_format, last=last, since=since, margin=margin, with_evidence=with_evidence, progress=progress
+    )
+    return Rendered("".join(streamed.pieces()), streamed.comparison)
+
+
+def stream_report(
+    store: Store | Location,
+    output_format: Format = "text",
+    *,
+    last: int | None = None,
+    since: str | None = None,
+    margin: float | None = None,
+    with_evidence: bool = False,
+    progress: Progress | None = None,
+) -> Streamed:
+    """`render_report`, for a text too long to hold: the JSON takes nearly 2 kB for each history entry."""
     _check_format(output_format, with_evidence)
     if since is not None:
         from hotlstore.history.row_checks import utc_time
@@ -163,7 +190,7 @@ def render_report(
     evidence = Evidence(opened, runs, Selection(), progress)
     verdicts = evidence.history_verdicts(gate)
     if output_format == "json":
-        return _json_report(evidence, verdicts, gate)
+        return _json_report(evidence, verdicts, gate, progress)
     digested = _digested(evidence, verdicts)
     if output_format == "html":
         text = _page(evidence, digested.comparison, digested, gate, with_evidence)
@@ -175,7 +202,7 @@ def render_report(
         from hotlstore.render.verdicts_text import report_text
 
         text = report_text(digested) + "\n"
-    return Rendered(text, digested.comparison)
+    return Streamed(lambda: [text], digested.comparison)
 
 
 def _names(names: Names) -> tuple[str, ...]:
@@ -281,20 +308,20 @@ def _patterns(evidence: Evidence, verdicts: list[Verdict]) -> dict[str, Any]:
     }
 
 
-def _json_report(evidence: Evidence, verdicts: list[Verdict], gate: Gate) -> Rendered:
+def _json_report(evidence: Evidence, verdicts: list[Verdict], gate: Gate, progress: Progress | None) -> Streamed:
     from hotlstore.analysis.history_report import history_report
+    from hotlstore.analysis.packed import pretty_pieces
 
-    document = history_report(evidence.tables(evidence.runs))
+    runs, at_once = evidence.runs, evidence.store.backend.concurrency
+    tables = (table for at in range(0, len(runs), at_once) for table in evidence.tables(runs[at : at + at_once]))
+    document = history_report(tables, progress)
     comparison = _comparison(evidence, verdicts, gate, evidence.empty_newest_run())
-    leading = {"verdicts": verdicts, "passed": comparison.passed, "problems": comparison.problems}
+    leading = {"passed": comparison.passed, "problems": comparison.problems, "verdicts": verdicts}
     document |= {"head": comparison.head, "damage": comparison.damage, **_patterns(evidence, verdicts)}
     document["profile_verdicts"] = evidence.profile_verdicts(gate)
     # The verdicts lead. The rest has sorted keys, as HOTL writes them.
-    rest = pretty(document)
-    del document  # It can be hundreds of megabytes.
-    return Rendered(
-        pretty(leading).decode().removesuffix("\n}\n") + "," + str(memoryview(rest)[1:], "utf-8"), comparison
-    )
+    fields = leading | {name: document[name] for name in sorted(document)}
+    return Streamed(lambda: map(bytes.decode, pretty_pieces(fields)), comparison)
 
 
 def _page(

@@ -1,5 +1,6 @@
 """`report`."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from click.core import ParameterSource
 
 from hotlstore_cli.common import format_option, optional_store_argument, progress_bar, warn
 from hotlstore_cli.compare import emit_rendered, evidence_option, margin_option, spare_numpy_its_threads
+from hotlstore_cli.export import _opened
 
 _FORMAT_OF_SUFFIX = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".txt": "text"}
 
@@ -47,20 +49,25 @@ def report(
             )
     spare_numpy_its_threads()
     from hotlstore.history.runs import as_store
-    from hotlstore.reporting import render_report
+    from hotlstore.reporting import stream_report
 
     opened = as_store(store)
     with progress_bar("Reading runs") as progress:
-        rendered = render_report(opened, output_format, with_evidence=with_evidence, progress=progress, **options)
+        rendered = stream_report(opened, output_format, with_evidence=with_evidence, progress=progress, **options)
     if target is not None:
-        from hotlstore.history.documents import save_document
+        from hotlstore.history.documents import save_long_document
 
-        saved = rendered if output_format == "json" else render_report(opened, "json", **options)
-        warn(f"the JSON report is object {save_document(target, 'report', saved.text.encode())}", "saved")
+        saved = rendered if output_format == "json" else stream_report(opened, "json", **options)
+        saved_id = save_long_document(target, "report", lambda: map(str.encode, saved.pieces()))
+        warn(f"the JSON report is object {saved_id}", "saved")
     if output:
-        output.write_bytes(rendered.text.encode())
+        with _opened(output) as file:
+            if output.is_file():
+                shutil.copymode(output, file.name)
+            file.writelines(map(str.encode, rendered.pieces()))
     else:
-        emit_rendered(output_format, rendered.text)
+        for piece in rendered.pieces():
+            emit_rendered(output_format, piece)
     for problem in rendered.comparison.damage:
         warn(f"[{problem.code}] {problem.message}. Left out: {', '.join(problem.runs) or 'unknown runs'}", "damage")
     sys.exit(1 if rendered.comparison.damage else 0)

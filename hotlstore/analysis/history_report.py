@@ -1,15 +1,18 @@
-"""The v1 history report."""
+"""The v1 history report. The rows of only one campaign run, cohort or series are unpacked at a time."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from operator import attrgetter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from operator import attrgetter, itemgetter
 
 import msgspec
 
 from hotlstore.analysis.entry_pairs import COMPATIBLE, QUALITY_REGRESSION, entry_comparisons
 from hotlstore.analysis.overview import run_overview
+from hotlstore.analysis.packed import PackedGroups, PackedJson, pack
 from hotlstore.analysis.profile_comparison import IDENTITY_COLUMNS, extra_keys, profile_comparison
 from hotlstore.analysis.summary import ADVISORY, Json
+from hotlstore.compression import zstd
+from hotlstore.progress import Progress, tracked
 from hotlstore.records.fields import canonical
 from hotlstore.records.table import Row, RunTable, worst_status
 
@@ -26,31 +29,46 @@ SUPPORTED_CLASSIFICATIONS = (
     "insufficient_evidence",
 )
 
+_Member = tuple[str | None, str, str]
+"""Of a cohort: the entry, its profile and its campaign."""
 
-def history_report(tables: Sequence[RunTable]) -> Json:
-    """The v1 fields cover history entries. `runs` lists every run, imported and empty ones too."""
-    by_run: dict[str, list[Row]] = defaultdict(list)
+
+def history_report(tables: Iterable[RunTable], progress: Progress | None = None) -> Json:
+    """The v1 fields cover history entries. `runs` lists every run, imported and empty ones too.
+
+    The long lists are `PackedJson`, so write the result with `pretty_pieces`.
+    """
+    overviews = []
+    packed_tables: dict[str, list[bytes]] = defaultdict(list)
     for table in tables:
-        if table.info.campaign_run_id and (entries := [row for row in table.rows() if row.entry_id]):
-            by_run[table.info.campaign_run_id] += entries
-    runs = sorted(by_run.items())
-    comparisons = entry_comparisons(by_run)
-    times = [str(row.recorded_at) for _, rows in runs for row in rows]
-    not_drift = ([COMPATIBLE], [QUALITY_REGRESSION])
+        if table.info.campaign_run_id and any(table.distinct("entry_id")):
+            packed_tables[table.info.campaign_run_id].append(pack(table.encode()))
+        overviews.append(run_overview(table))
+
+    campaigns, profile_comparisons = PackedJson(), PackedJson()
+    cohorts: PackedGroups[str, _Member] = PackedGroups()
+    series: PackedGroups[tuple[str, str], tuple[int, Row]] = PackedGroups()
+    times: Counter[str] = Counter()
+    for place, key in tracked(sorted(enumerate(packed_tables), key=itemgetter(1)), progress):
+        run_tables = map(RunTable.decode, map(zstd.decompress, packed_tables.pop(key)))
+        rows = [row for table in run_tables for row in table.rows() if row.entry_id]
+        campaigns.append(_campaign(key, rows))
+        profile_comparisons.append(profile_comparison(key, rows))
+        cohorts.extend(_cohort_members(rows))
+        series.extend(((row.profile_id, row.case_id), (place, row)) for row in rows)
+        times[max(str(row.recorded_at) for row in rows)] += len(rows)
+
     return {
         "schema": "hotl.evaluation-history-report/v1",
         "source": "append-only-local-history",
-        "source_recorded_through": max(times or (table.info.recorded_at for table in tables), default=None),
-        "entry_count": len(times),
-        "campaigns": [_campaign(key, rows) for key, rows in runs],
-        "cohorts": _cohorts(row for _, rows in runs for row in rows),
-        "profile_comparisons": [profile_comparison(key, rows) for key, rows in runs],
-        "comparisons": comparisons,
-        "regression_count": sum(QUALITY_REGRESSION in pair["classifications"] for pair in comparisons),
-        "drift_count": sum(pair["classifications"] not in not_drift for pair in comparisons),
-        "evidence_state": "history_available" if comparisons else "insufficient_evidence",
+        "source_recorded_through": max(times or (run.recorded_at for run in overviews), default=None),
+        "entry_count": times.total(),
+        "campaigns": campaigns,
+        "cohorts": PackedJson(_cohort(identity, members) for identity, members in cohorts),
+        "profile_comparisons": profile_comparisons,
+        **_comparison_fields(entries for _, entries in series),
         "supported_classifications": list(SUPPORTED_CLASSIFICATIONS),
-        "runs": msgspec.to_builtins([run_overview(table) for table in tables]),
+        "runs": msgspec.to_builtins(overviews),
         **ADVISORY,
     }
 
@@ -65,22 +83,41 @@ def _campaign(key: str, rows: list[Row]) -> Json:
     }
 
 
-def _cohorts(rows: Iterable[Row]) -> list[Json]:
-    by_values: dict[tuple[str | None, ...], list[Row]] = defaultdict(list)
-    values_of = attrgetter(*IDENTITY_COLUMNS.values(), "extras")
-    for row in rows:
-        by_values[values_of(row)].append(row)
-    cohorts: dict[str, tuple[Json, list[Row]]] = {}
-    for values, members in by_values.items():
-        identity = dict(zip(IDENTITY_COLUMNS, values, strict=False)) | extra_keys(values[-1], "workload")
-        cohorts.setdefault(canonical(identity), (identity, []))[1].extend(members)
-    return [
-        {
-            "workload_identity": identity,
-            "entry_count": len(members),
-            "profile_ids": sorted({row.profile_id for row in members}),
-            "campaign_ids": sorted({row.suite for row in members}),
-            "run_ids": sorted(map(attrgetter("entry_id"), members)),
-        }
-        for identity, members in map(cohorts.__getitem__, sorted(cohorts))
-    ]
+def _cohort_members(rows: list[Row]) -> Iterator[tuple[str, _Member]]:
+    """Each under its workload identity, as canonical JSON."""
+    keys = list(map(attrgetter(*IDENTITY_COLUMNS.values(), "extras"), rows))
+    identities = {
+        key: canonical(dict(zip(IDENTITY_COLUMNS, key, strict=False)) | extra_keys(key[-1], "workload"))
+        for key in set(keys)
+    }
+    return zip(map(identities.__getitem__, keys), map(attrgetter("entry_id", "profile_id", "suite"), rows), strict=True)
+
+
+def _cohort(identity: str, members: list[_Member]) -> Json:
+    entry_ids, profile_ids, campaign_ids = zip(*members, strict=True)
+    return {
+        "workload_identity": msgspec.json.decode(identity),
+        "entry_count": len(members),
+        "profile_ids": sorted(set(profile_ids)),
+        "campaign_ids": sorted(set(campaign_ids)),
+        "run_ids": sorted(entry_ids),
+    }
+
+
+def _comparison_fields(all_series: Iterable[list[tuple[int, Row]]]) -> Json:
+    """A series is the entries of one profile and scenario, each with the place in time of its campaign run."""
+    comparisons = PackedJson()
+    counts: Counter[tuple[str, ...]] = Counter()
+    for entries in all_series:
+        by_run: dict[str, list[Row]] = defaultdict(list)
+        for place, row in sorted(entries, key=itemgetter(0)):
+            by_run[str(place)].append(row)
+        for pair in entry_comparisons(by_run):
+            comparisons.append(pair)
+            counts[tuple(pair["classifications"])] += 1
+    return {
+        "comparisons": comparisons,
+        "regression_count": sum(count for classes, count in counts.items() if QUALITY_REGRESSION in classes),
+        "drift_count": counts.total() - counts[COMPATIBLE,] - counts[QUALITY_REGRESSION,],
+        "evidence_state": "history_available" if counts else "insufficient_evidence",
+    }

@@ -1,16 +1,28 @@
 """Keeping a report or a proposal as an object, so that a hash which cites it can be opened later."""
 
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+
 from hotlstore.errors import InputError
 from hotlstore.history.runs import as_store
 from hotlstore.redaction import Redactor
-from hotlstore.store import Binding, Listing, Location, Store, Transaction, Version, bind, object_id
+from hotlstore.store import Binding, Listing, Location, Store, Transaction, Version, bind
 
 DOCUMENT = "document"
 
 
 def save_document(store: Store | Location, kind: str, data: bytes) -> str:
     """Store exactly these bytes, and return their SHA-256. `kind` is a word such as `report`."""
-    if counts := Redactor().redact(data).counts:
+    return save_long_document(store, kind, lambda: [data])
+
+
+def save_long_document(store: Store | Location, kind: str, chunks: Callable[[], Iterable[bytes]]) -> str:
+    """`save_document` in bounded memory. Each call of `chunks` must give the same bytes."""
+    counts: dict[str, int] = {}
+    digest = sha256()
+    for chunk in Redactor().redact_stream(chunks(), counts):
+        digest.update(chunk)
+    if counts:
         raise InputError(
             f"the {kind} holds what looks like a secret ({', '.join(counts)}), and masking it would change "
             "the hash that cites it: it was not saved"
@@ -19,7 +31,8 @@ def save_document(store: Store | Location, kind: str, data: bytes) -> str:
     def build(transaction: Transaction, saved: Binding | None) -> Version | None:
         if saved:
             return None
-        return Version(transaction.put_listing(Listing({f"{kind}.json": transaction.put(data)})), {"kind": kind})
+        listing = Listing({f"{kind}.json": transaction.put_stream(chunks())})
+        return Version(transaction.put_listing(listing), {"kind": kind})
 
-    bind(as_store(store, create=True), DOCUMENT, object_id(data), build)
-    return object_id(data)
+    bind(as_store(store, create=True), DOCUMENT, digest.hexdigest(), build)
+    return digest.hexdigest()

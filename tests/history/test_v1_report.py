@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hotlstore.analysis.history_report import history_report
+from hotlstore.analysis.packed import pretty_pieces
 from hotlstore.demo.folders import Answer
 from hotlstore.history.append_run import append_run
 from hotlstore.history.loose import summarise_results
@@ -18,7 +19,7 @@ def report_of(campaign, *answers):
     store = campaign.parent / "store"
     for day, answer in enumerate(answers, 1):
         append_run(store, campaign, run_of(campaign, day, answer))
-    return history_report(read_history(Store(store)).tables)
+    return json.loads(b"".join(pretty_pieces(history_report(read_history(Store(store)).tables))))
 
 
 def environment(**changes):
