@@ -1,11 +1,16 @@
 """Waiting between the tries of a request over the network."""
 
 import random
+import threading
 import time
+from contextvars import ContextVar
 
 PATIENCE_SECONDS = 30.0
 FIRST_CONTACT_SECONDS = 3.0
 """An address that has never answered is more likely mistyped than restarting."""
+
+abandoned: ContextVar[threading.Event] = ContextVar("abandoned")
+"""Ctrl-C reaches only the main thread. Whoever starts other threads gives them an event that ends their tries."""
 
 
 class Backoff:
@@ -22,5 +27,5 @@ class Backoff:
             self._first_failure = time.monotonic()
         if time.monotonic() - self._first_failure > (FIRST_CONTACT_SECONDS if never_reached else PATIENCE_SECONDS):
             return False
-        time.sleep(min(0.05 * 2**self.failures, 3.0) * random.uniform(0.5, 1))
-        return True
+        pause = min(0.05 * 2**self.failures, 3.0) * random.uniform(0.5, 1)
+        return not abandoned.get(threading.Event()).wait(pause)

@@ -1,6 +1,7 @@
 """The four operations that a store asks of its storage."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar, runtime_checkable
 
@@ -70,8 +71,12 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], workers: 
         return [work(item) for item in items]
     from concurrent.futures import ThreadPoolExecutor
 
-    pool = ThreadPoolExecutor(workers)
+    from hotlstore.retry import abandoned
+
+    over = threading.Event()
+    pool = ThreadPoolExecutor(workers, initializer=abandoned.set, initargs=(over,))
     try:
         return list(pool.map(work, items))
     finally:
+        over.set()
         pool.shutdown(cancel_futures=True)

@@ -1,4 +1,7 @@
 import itertools
+import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -70,6 +73,16 @@ def test_endless_throttling_ends_in_a_clear_error(bucket, proxy, monkeypatch):
     proxy.rule = lambda exchange: refusal(503, "SlowDown")
     with pytest.raises(StorageError, match=r"in \d tries: HTTP 503 SlowDown.*again later"):
         Store(bucket)
+
+
+def test_ctrl_c_ends_the_retries_of_parallel_reads(bucket, proxy):
+    proxy.rule = lambda exchange: refusal(503, "SlowDown")
+    with subprocess.Popen([sys.executable, "-m", "hotlstore_cli", "log", bucket], stderr=subprocess.PIPE) as process:
+        while len(proxy.seen) < 4 and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        _, said = process.communicate(timeout=retry.PATIENCE_SECONDS / 2)
+    assert process.returncode == 130 and b"Traceback" not in said
 
 
 def test_an_append_whose_outcome_is_unknown_keeps_its_pack(bucket, proxy, monkeypatch, cli):
