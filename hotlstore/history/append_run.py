@@ -153,7 +153,8 @@ class _Append:
             for run in self._store.bindings(RUN)
             if run.ref.meta["origin"] == ENTRIES_ORIGIN and run.ref.name != run_id
         ]
-        for entry_id, (run, _) in runs_by_entry(self._store, self._table.distinct("entry_id"), others).items():
+        entry_ids = self._table.distinct("entry_id") - {None}
+        for entry_id, (run, _) in runs_by_entry(self._store, entry_ids, others).items():
             raise ConflictError(f"the entry {entry_id!r} is already stored, in run {run.ref.name!r}")
 
     def _write_files(self, writer: FileWriter, folder: RunFolder) -> RunTable:
