@@ -1,5 +1,6 @@
 """Which runs count in a history, going by the log alone."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -21,8 +22,16 @@ def superseded(runs: Sequence[Binding]) -> dict[str, str]:
 def misdated(runs: Sequence[Binding]) -> set[str]:
     """Runs dated far ahead of their commit, which would be judged in place of those of their suite committed since."""
     ahead = {run.ref.name: run for run in runs if _is_ahead(run)}
-    others = [run for run in reversed(runs) if run.ref.name not in ahead] if ahead else []
-    return {name for name, run in ahead.items() if any(_hides(run, other) for other in others)}
+    others = sorted((run for run in runs if run.ref.name not in ahead), key=_first_commit) if ahead else []
+    return {
+        name
+        for name, run in ahead.items()
+        if any(_hides(run, other) for other in others[bisect(others, _first_commit(run), key=_first_commit) :])
+    }
+
+
+def _first_commit(run: Binding) -> int:
+    return run.records[0].number
 
 
 def _revision(run: Binding) -> int:
@@ -36,7 +45,7 @@ def _is_ahead(run: Binding) -> bool:
 
 
 def _hides(run: Binding, other: Binding) -> bool:
-    if other.records[0].number < run.records[0].number or other.ref.meta["recorded_at"] >= run.ref.meta["recorded_at"]:
+    if other.ref.meta["recorded_at"] >= run.ref.meta["recorded_at"]:
         return False
     ours, theirs = (set(item.ref.meta.get("suites", "").split("\n")) for item in (run, other))
     return bool(ours & theirs) or "" in ours | theirs  # The log does not name a run's suites if it has many.
