@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from hotlstore.reporting import render_comparison as render_comparison
     from hotlstore.reporting import render_report as render_report
     from hotlstore.reporting import report as report
+    from hotlstore.reporting import stream_report as stream_report
     from hotlstore.store import Store as Store
     from hotlstore.store.audit import verify as verify
     from hotlstore.store.clean import clean as clean
@@ -80,7 +81,7 @@ _MODULES = {
     "keys": ("generate_key", "load_signer", "load_verifier"),
     "records.table": ("Row", "Scorer"),
     "redaction": ("Redactor",),
-    "reporting": ("compare", "render_comparison", "render_report", "report"),
+    "reporting": ("compare", "render_comparison", "render_report", "report", "stream_report"),
     "store": ("Store",),
     "store.audit": ("verify",),
     "store.clean": ("clean",),

@@ -1,42 +1,17 @@
 """The `export` command."""
 
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import click
 
 from hotlstore.errors import DamageError
 from hotlstore_cli.common import optional_store_argument, progress_bar
+from hotlstore_cli.output import open_output
 
 _FORMATS = ("jsonl", "csv", "parquet")
 _FORMAT_OF_SUFFIX = {"": "jsonl", "ndjson": "jsonl"} | {name: name for name in _FORMATS}
-
-
-@contextmanager
-def _opened(output: Path | None) -> Iterator[IO[bytes]]:
-    """A file appears whole or not at all, and an earlier one stays until then."""
-    if output is None or (output.exists() and not output.is_file()):
-        with open(output or sys.stdout.fileno(), "wb", closefd=output is not None) as stream:
-            yield stream
-        return
-    output = output.resolve()
-    partial = output.with_name(f".{output.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(output)
-    except DamageError:
-        partial.replace(output)  # It holds every run that is sound.
-        raise
-    except OSError as error:
-        error.filename = output
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @click.command()
@@ -78,5 +53,11 @@ def export(store: str, output_format: str | None, output: Path | None, since: st
     with progress_bar("Exporting") as progress:
         since = since and utc_time(since, "--since")
         batches = export_batches(store, since=since, progress=None if to_terminal else progress, **filters)
-        with _opened(output) as file:
-            WRITERS[output_format](batches, file)
+        damage = None
+        with open_output(output) as file:
+            try:
+                WRITERS[output_format](batches, file)
+            except DamageError as error:
+                damage = error  # The file is kept: it holds every run that is sound.
+    if damage:
+        raise damage

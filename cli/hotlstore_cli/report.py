@@ -1,6 +1,5 @@
 """`report`."""
 
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from click.core import ParameterSource
 
 from hotlstore_cli.common import format_option, optional_store_argument, progress_bar, warn
 from hotlstore_cli.compare import emit_rendered, evidence_option, margin_option, spare_numpy_its_threads
-from hotlstore_cli.export import _opened
+from hotlstore_cli.output import open_output
 
 _FORMAT_OF_SUFFIX = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".txt": "text"}
 
@@ -61,9 +60,7 @@ def report(
         saved_id = save_long_document(target, "report", lambda: map(str.encode, saved.pieces()))
         warn(f"the JSON report is object {saved_id}", "saved")
     if output:
-        with _opened(output) as file:
-            if output.is_file():
-                shutil.copymode(output, file.name)
+        with open_output(output) as file:
             file.writelines(map(str.encode, rendered.pieces()))
     else:
         for piece in rendered.pieces():
