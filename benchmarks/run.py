@@ -26,6 +26,10 @@ GATE_EXITS = (0, 1)
 
 def install_peers():
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "duckdb", "disk-objectstore"], check=True)
+    install_restic()
+
+
+def install_restic():
     os.environ["PATH"] += f":{TOOLS}/restic/bin"
     for installer, arguments in (
         ("apt-get", ["install", "-qy", "restic"]),
@@ -237,15 +241,19 @@ def seconds(function, argument):
     return time.perf_counter() - started
 
 
+def compile_bytecode():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    for package in ("hotlstore", "cli", "benchmarks"):
+        compileall.compile_dir(HERE.parent / package, quiet=1)
+
+
 def main():
     suites = {suite.__name__: suite for suite in (reference, shapes, growth, memory, commands)}
     chosen = sys.argv[1:] or list(suites)
     suites["quick"] = quick
     if unknown := set(chosen) - suites.keys():
         raise SystemExit(f"no suite {min(unknown)}: choose from {', '.join(suites)}")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    for package in ("hotlstore", "cli", "benchmarks"):
-        compileall.compile_dir(HERE.parent / package, quiet=1)
+    compile_bytecode()
     if "reference" in chosen:
         install_peers()
     for name in chosen:

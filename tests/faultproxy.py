@@ -99,11 +99,11 @@ class _Handler(BaseHTTPRequestHandler):
         status, headers, body = reply
         headers.pop("transfer-encoding", None)
         headers.setdefault("content-length", str(len(body)))
-        self.close_connection = int(headers["content-length"]) != len(body)
+        self.close_connection = self.command != "HEAD" and int(headers["content-length"]) != len(body)
         self.send_response_only(status)
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_PUT = do_POST = do_DELETE = relay
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
