@@ -303,7 +303,7 @@ def grade(registry: str | None, gate: bool, output_format: str, **options: Any) 
 
 
 def _is_server(store: str) -> bool:
-    return store.startswith(("http://", "https://"))
+    return store.lower().startswith(("http://", "https://"))
 
 
 def _signer(key: str | None) -> Signer | None:
@@ -315,18 +315,20 @@ def _signer(key: str | None) -> Signer | None:
 def _source(store: str, key: str | None) -> TraceSource:
     from hotlstore.evals.export import StoreTraceSource
 
-    return _connect(store) if _is_server(store) else StoreTraceSource(store, _signer(key))
+    return _connect(store, key) if _is_server(store) else StoreTraceSource(store, _signer(key))
 
 
 def _registry(store: str, key: str | None = None) -> ReleaseRegistry:
     from hotlstore.evals.registry import StoreRegistry
 
-    return _connect(store) if _is_server(store) else StoreRegistry(store, _signer(key))
+    return _connect(store, key) if _is_server(store) else StoreRegistry(store, _signer(key))
 
 
-def _connect(url: str) -> RemoteStore:
+def _connect(url: str, key: str | None) -> RemoteStore:
     from hotlstore.evals.http.client import connect
 
+    if key is not None:
+        raise InputError(f"{url} is a server, and signs with its own key: give --key to `hotl-store serve`")
     if not (token := os.environ.get("HOTL_TOKEN", "").strip()):
         raise InputError(f"{url} is a server: put its token in $HOTL_TOKEN")
     return connect(url, token)

@@ -15,7 +15,9 @@ from hotlstore.evals.manifest import FINAL_HASHES, Approval, Consent
 from hotlstore.evals.protocols import ReleaseRegistry
 from hotlstore.evals.report import Assumption, assumptions, intent_hashes, require_finished
 from hotlstore.evals.times import now_ms, to_ms, to_text
+from hotlstore.history.folder import MAX_DOCUMENT_BYTES
 from hotlstore.progress import Progress
+from hotlstore.store import object_id
 
 
 def approve_project(
@@ -45,13 +47,21 @@ def approve_project(
     def record(approval: Approval) -> None:
         registry.record_consent(Consent(project.identity.workload_id, project.eval_id, approval))
 
-    _adopt_drafts(examination, approver, earlier)
-    intent = Approval(
-        "understudy.eval-approval.v1", approver, to_text(now_ms()), *intent_hashes(examination.definition).values()
-    )
+    adopted = _adopt_drafts(examination, approver, earlier)
+    definition = examination.definition
+    hashes = intent_hashes(definition)
+    if definition.paths.metric in adopted:
+        hashes["metric_sha256"] = object_id(adopted[definition.paths.metric])
+    intent = Approval("understudy.eval-approval.v1", approver, to_text(now_ms()), *hashes.values())
     if earlier and earlier.intent == msgspec.structs.replace(intent, intent_confirmed_at=earlier.intent_confirmed_at):
         intent = earlier.intent
-    record(intent)
+    record(intent)  # First: after a refusal, the owner must still be shown the author's assumptions.
+    for name in adopted:
+        if folder.read_afresh(name, MAX_DOCUMENT_BYTES) != definition.files[name]:
+            raise CheckFailed(f"{name} changed while you were being asked: run `evals approve` again")
+    for name, data in adopted.items():
+        folder.write(name, data)
+    examination.read_definition()
     checked = examination.conclude(intent, write=True)
     final = {name: checked.hashes[name] for name in FINAL_HASHES}
     if earlier and earlier == msgspec.structs.replace(intent, approved_at=earlier.approved_at, **final):
@@ -71,8 +81,8 @@ def approve_project(
     return approval
 
 
-def _adopt_drafts(examination: Examination, approver: str, earlier: Approval | None) -> None:
-    """The owner has just confirmed the author's assumptions, so the files now state them as the owner's."""
+def _adopt_drafts(examination: Examination, approver: str, earlier: Approval | None) -> dict[str, bytes]:
+    """The files that change, now that they state the author's assumptions as the owner's."""
     definition = examination.definition
     metric, coverage, fixtures = definition.metric, definition.coverage, definition.fixtures
     changed = set(definition.awaits_owner())
@@ -98,12 +108,7 @@ def _adopt_drafts(examination: Examination, approver: str, earlier: Approval | N
         definition.paths.coverage: coverage,
         definition.environment.fixtures: fixtures,
     }
-    for path in changed:
-        if examination.folder.read_afresh(path, len(definition.files[path])) != definition.files[path]:
-            raise CheckFailed(f"{path} changed while you were being asked: run `evals approve` again")
-    for path in sorted(changed):
-        examination.folder.write(path, _as_authored(documents[path]))
-    examination.read_definition()
+    return {path: _as_authored(documents[path]) for path in sorted(changed)}
 
 
 def _as_authored(document: object) -> bytes:

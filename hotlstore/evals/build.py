@@ -12,7 +12,6 @@ from hotlstore.errors import CheckFailed, InputError, PurgedError
 from hotlstore.evals.canonical import pretty_json
 from hotlstore.evals.download import Download, request_page
 from hotlstore.evals.execution_index import compile_index
-from hotlstore.evals.export import CLOCK_SKEW_MS
 from hotlstore.evals.fields import require_workload
 from hotlstore.evals.folder import ProjectFolder
 from hotlstore.evals.lineage import count_statuses
@@ -35,7 +34,7 @@ from hotlstore.evals.proposals import propose_tasks
 from hotlstore.evals.protocols import TraceSource
 from hotlstore.evals.scaffold import Language, scaffold
 from hotlstore.evals.segments import ExportRequest, Scope, Segment
-from hotlstore.evals.times import duration_ms, now_ms, to_ms, to_text
+from hotlstore.evals.times import CLOCK_SKEW_MS, duration_ms, now_ms, to_ms, to_text
 from hotlstore.progress import Progress
 from hotlstore.store import object_id
 
@@ -137,7 +136,10 @@ def _first_page(
                 f"{staging.path} holds an interrupted build of {scope.workload_id} from {scope.start} to {scope.end}: "
                 "resume it with the same options, or delete it"
             )
-        page = request_page(source, scope, state.first_cursor)
+        try:
+            page = request_page(source, scope, state.first_cursor)
+        except CheckFailed as error:
+            raise CheckFailed(f"cannot resume: {error}. To start afresh, delete {staging.path}") from None
         if page.canonical_scope != scope:
             raise CheckFailed("the export cannot be trusted: its scope or cutoff changed on resuming")
         return page

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from hashlib import sha256
+from typing import NamedTuple
 
 import msgspec
 
@@ -31,6 +32,12 @@ from hotlstore.progress import Progress
 _decode_items = msgspec.json.Decoder(Item).decode_lines
 
 
+class _Wanted(NamedTuple):
+    place: int
+    name: str
+    item: Item
+
+
 class Download:
     """Writes an export's traces into a folder. Files that an interrupted run left there are kept if they are right."""
 
@@ -48,29 +55,36 @@ class Download:
         self._manifests: list[str] = []
         self._chain_id: str | None = None
         self._names: set[str] = set()
+        self._keys: set[str] = set()
         for path in (os.path.dirname(self._traces), self._traces):
             os.makedirs(path, 0o700, exist_ok=True)
         self._left_behind = {os.path.basename(path) for path in folder.files_below(TRACES_FOLDER)}
 
     def run(self, segment: Segment, progress: Progress | None) -> ExportProof:
         """Take the first page and all that follow it."""
+        listed = self._accept(segment)
+        count = segment.capture_count
+        while segment.resume_cursor is not None:
+            segment = request_page(self._source, self._scope, segment.resume_cursor)
+            listed += self._accept(segment)
+            _require(len(listed) <= count, "it lists more traces than it announced")
+        proof = self._attest(segment.terminal_receipt or "")  # Now, or a long download would outlast the receipt.
+        # Pages go by time, and each may touch every batch. Fetched by location, a batch is read only once.
+        listed.sort(key=lambda wanted: wanted.item.location)
         directory = os.open(self._traces, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            while True:
-                self._save(self._accept(segment), directory)
+            for start in range(0, len(listed), MAX_SEGMENT_ITEMS):
+                self._save({wanted.item.key: wanted for wanted in listed[start : start + MAX_SEGMENT_ITEMS]}, directory)
                 if progress:
-                    progress(len(self.files), segment.capture_count)
-                if segment.resume_cursor is None:
-                    break
-                segment = request_page(self._source, self._scope, segment.resume_cursor)
+                    progress(len(self.calls), len(listed))
             for stray in self._left_behind - self._names:
                 os.unlink(stray, dir_fd=directory)
         finally:
             os.close(directory)
-        return self._attest(segment.terminal_receipt or "")
+        return proof
 
-    def _accept(self, segment: Segment) -> dict[str, tuple[int, str, Item]]:
-        """Check a page against the chain so far. Return the place, file name and item of each key."""
+    def _accept(self, segment: Segment) -> list[_Wanted]:
+        """Check a page against the chain so far."""
         _require(segment.canonical_scope == self._scope, "its scope or cutoff changed between pages")
         manifest = segment.manifest.encode()
         _require(sha256(manifest).hexdigest() == segment.manifest_sha256, "a page does not match its digest")
@@ -88,26 +102,27 @@ class Download:
         _require(0 < len(items) <= MAX_SEGMENT_ITEMS, "a page is empty or too long")
         _require(max(item.size for item in items) <= MAX_CAPTURE_BYTES, "a trace is over the size limit")
         rows = item_rows(items)
-        wanted = {}
+        wanted = []
         for item, row in zip(items, rows, strict=True):
             name = trace_file_name(item.request_id, item.key)
-            wanted[item.key] = len(self.files), name, item
+            wanted.append(_Wanted(len(self.files), name, item))
             self._names.add(name)
+            self._keys.add(item.key)
             path = f"{TRACES_FOLDER}/{name}"
             self.files.append(SourceFile(path, item.content_sha256))
             self.index += b'%b,"local_path":"%b"}\n' % (row[:-1], path.encode())
             self.total_bytes += item.size
         self._manifests.append(segment.manifest_sha256)
         self.commitment = extend_commitment(self.commitment, rows)
-        _require(len(wanted) == len(items) and len(self._names) == len(self.files), "a trace is listed twice")
+        _require(len(self._keys) == len(self._names) == len(self.files), "a trace is listed twice")
         totals = header.cumulative_exported, header.cumulative_total_bytes
         _require(totals == (len(self.files), self.total_bytes), "its totals are not those of its pages")
         _require(self.commitment == segment.local_index_sha256, "its commitment is not that of its pages")
         return wanted
 
-    def _save(self, wanted: dict[str, tuple[int, str, Item]], directory: int) -> None:
-        for key, data in list(self._adoptable(wanted, directory)):
-            place = wanted.pop(key)[0]
+    def _save(self, wanted: dict[str, _Wanted], directory: int) -> None:
+        for key, data in self._adoptable(dict(wanted), directory):
+            place = wanted.pop(key).place
             self.calls[place] = self._reader.read(place, data)
             self.adopted += 1
         missing = [item for _, _, item in wanted.values()]
@@ -122,9 +137,9 @@ class Download:
                 while rest:
                     rest = rest[file.write(rest) :]
             self.calls[place] = self._reader.read(place, data)
-        _require(not wanted, "it did not send every trace of a page")
+        _require(not wanted, "it did not send every trace that was asked for")
 
-    def _adoptable(self, wanted: dict[str, tuple[int, str, Item]], directory: int) -> Iterator[tuple[str, bytes]]:
+    def _adoptable(self, wanted: dict[str, _Wanted], directory: int) -> Iterator[tuple[str, bytes]]:
         for key, (_, name, item) in wanted.items():
             if name not in self._left_behind:
                 continue

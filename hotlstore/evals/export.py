@@ -1,9 +1,9 @@
 """The store's side of a trace export: frozen at the log's head, paged, and attested."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -23,16 +23,21 @@ from hotlstore.evals.segments import (
     item_rows,
     local_scope,
 )
-from hotlstore.evals.times import now_ms, to_ms, to_text
+from hotlstore.evals.times import CLOCK_SKEW_MS, now_ms, to_ms, to_text
 from hotlstore.evals.tokens import Attested, Tokens
-from hotlstore.evals.traces import TRACES, Stored, batches_near, describe_workloads, read_batch
+from hotlstore.evals.traces import TRACES, Stored, batches_near, describe_workloads, read_batches, read_traces
 from hotlstore.history.runs import as_store
 from hotlstore.proofs.note import Signer
 from hotlstore.store import Binding, Location, Store, object_id
+from hotlstore.store.backend import in_parallel
+from hotlstore.store.log import read_record_bytes
+
+Part = TypeVar("Part")
 
 RECEIPT_LIFE_MS = 3_600_000
-CLOCK_SKEW_MS = 60_000
 _SEGMENT_BYTES = 64 << 20
+_BYTES_A_READER = 1 << 20
+_READERS_AT_ONCE = 32
 
 
 class _Cursor(msgspec.Struct):
@@ -63,14 +68,14 @@ class Frozen(NamedTuple):
 def freeze(store: Store, workload: str, start: str, end: str, mark: int) -> Frozen:
     """The newest version of each call in the window as of record `mark`, without those purged by then."""
     start_ms, end_ms = to_ms(start), to_ms(end)
+    batches = [batch for batch in batches_near(store, workload, start_ms, end_ms) if batch.records[0].number <= mark]
     newest: dict[str, tuple[Stored, str]] = {}
     gone = set()
-    for batch in batches_near(store, workload, start_ms, end_ms):
-        if batch.records[0].number <= mark:
-            name = batch.ref.name
-            newest.update({stored.key: (stored, name) for stored in read_batch(store, batch)})
-            purges = ((purged, store.purge_of(purged, batch)) for purged in store.purged_ids(batch))
-            gone |= {(purged, name) for purged, record in purges if record and record.number <= mark}
+    for batch, index in zip(batches, read_batches(store, batches), strict=True):
+        name, purged = batch.ref.name, store.purged_ids(batch)
+        newest.update({stored.key: (stored, name) for stored in index})
+        purges = ((stored.object, store.purge_of(stored.object, batch)) for stored in index if stored.object in purged)
+        gone |= {(identifier, name) for identifier, record in purges if record and record.number <= mark}
     matched = sorted(pair for pair in newest.values() if start_ms <= pair[0].time < end_ms)
     items = [
         Item(stored.request_id, stored.key, stored.size, stored.object, name)
@@ -92,15 +97,19 @@ class StoreTraceSource:
 
     def export(self, workload: str, request: ExportRequest) -> Segment:
         with self._lock:
-            self._store.refresh()
             cursor = self._cursor(workload, request)
             frozen = self._frozen(workload, request.start, request.end, cursor.mark)
+            if frozen.matched and not frozen.items:
+                raise InputError(
+                    f"every trace of {workload!r} from {request.start} to {request.end} was purged: "
+                    "choose another window with --last and --to"
+                )
             if not frozen.items:
                 raise InputError(
                     f"workload {workload!r} has no traces from {request.start} to {request.end}. "
                     f"{describe_workloads(self._store)}. Choose the window with --last and --to"
                 )
-        items = _within_bytes(frozen.items[cursor.exported : cursor.exported + self._page_size])
+        items = next(_cut(frozen.items[cursor.exported : cursor.exported + self._page_size], _size, _SEGMENT_BYTES), [])
         exported, total_bytes = cursor.exported + len(items), cursor.total_bytes + sum(item.size for item in items)
         chain_id = digest([cursor.scope, cursor.head])
         header = SegmentHeader(
@@ -130,13 +139,20 @@ class StoreTraceSource:
         return segment
 
     def fetch(self, workload: str, items: Sequence[Item]) -> Iterator[tuple[Item, bytes]]:
+        self._store.refresh()
         by_batch: dict[str, list[Item]] = {}
         for item in items:
             by_batch.setdefault(item.location, []).append(item)
-        for name, wanted in by_batch.items():
-            batch = self._batch(workload, name)
-            for item in wanted:
-                yield item, self._store.read(item.content_sha256, batch)
+
+        def read(run: list[Item]) -> list[bytes]:
+            batch = self._batch(workload, run[0].location)
+            return read_traces(self._store, batch, [item.content_sha256 for item in run])
+
+        readers = min(self._store.backend.concurrency, _READERS_AT_ONCE)
+        runs = (run for wanted in by_batch.values() for run in _cut(wanted, _size, _BYTES_A_READER))
+        for wave in _cut(runs, lambda run: sum(map(_size, run)), readers * _BYTES_A_READER):
+            for run, traces in zip(wave, in_parallel(read, wave, readers), strict=True):
+                yield from zip(run, traces, strict=True)
 
     def attest(self, terminal_receipt: str, scope: Scope) -> VerifiedReceipt:
         receipt = self._tokens.open("receipt", terminal_receipt, _Receipt)
@@ -174,6 +190,7 @@ class StoreTraceSource:
                 raise InputError("the window must start before it ends")
             if end > now + CLOCK_SKEW_MS:
                 raise InputError(f"the window ends at {request.end}, which is in the future: check --to and the clock")
+            catch_up(self._store)
             head = self._store.head
             return _Cursor(
                 local_scope(workload, request.start, request.end, to_text(max(now, end))), head.number, head.sha256
@@ -181,17 +198,28 @@ class StoreTraceSource:
         cursor = self._tokens.open("cursor", request.resume_cursor, _Cursor)
         if cursor.scope != local_scope(workload, request.start, request.end, request.ingestion_cutoff):
             raise CheckFailed("the cursor is for another workload, window or cutoff")
+        if cursor.mark > self._store.state.size:  # Another server of this store answered the first page.
+            catch_up(self._store)
         require_record(self._store, cursor.mark, cursor.head, "the cursor")
         return cursor
 
     def _batch(self, workload: str, name: str) -> Binding:
-        with self._lock:
-            if self._store.find(TRACES, name) is None:
-                self._store.refresh()
-            batch = self._store.find(TRACES, name)
+        batch = self._store.find(TRACES, name)
         if batch is None or batch.ref.meta["workload"] != workload:
             raise InputError(f"workload {workload!r} has no batch of traces named {name[:200]!r}")
         return batch
+
+
+def catch_up(store: Store) -> None:
+    """Refresh a store that may have been open for weeks. A record added to a log that was replaced would break it."""
+    state = store.state
+    number = state.size - len(state.unwritten)
+    if number and state.raw[number - 1] and read_record_bytes(store.backend, number) != state.raw[number - 1]:
+        raise CheckFailed(
+            f"{store.location} was replaced or rolled back while it was open: "
+            "check it with `hotl-store verify`, and restart the server"
+        )
+    store.refresh()
 
 
 def require_record(store: Store, number: int, sha256: str, what: str) -> None:
@@ -199,10 +227,19 @@ def require_record(store: Store, number: int, sha256: str, what: str) -> None:
         raise CheckFailed(f"{what} comes from another store: this log does not hold its record {number}")
 
 
-def _within_bytes(items: list[Item]) -> list[Item]:
+def _size(item: Item) -> int:
+    return item.size
+
+
+def _cut(parts: Iterable[Part], size: Callable[[Part], int], limit: int) -> Iterator[list[Part]]:
+    """In order, into lists whose sizes add up to at most `limit`. A larger part stands alone."""
+    held: list[Part] = []
     total = 0
-    for count, item in enumerate(items):
-        total += item.size
-        if total > _SEGMENT_BYTES:
-            return items[:count]
-    return items
+    for part in parts:
+        total += size(part)
+        if held and total > limit:
+            yield held
+            held, total = [], size(part)
+        held.append(part)
+    if held:
+        yield held

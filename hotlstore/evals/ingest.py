@@ -17,7 +17,7 @@ from hotlstore.evals.fields import require_workload
 from hotlstore.evals.messages import parsed
 from hotlstore.evals.segments import MAX_CAPTURE_BYTES
 from hotlstore.evals.sources import read_captures
-from hotlstore.evals.traces import Stored, add_batch, batches_near, read_batch
+from hotlstore.evals.traces import Stored, add_batch, batches_near, read_batches
 from hotlstore.history.runs import as_store
 from hotlstore.progress import Progress, tracked
 from hotlstore.redaction import Redactor
@@ -155,12 +155,12 @@ class _Batcher:
         return Stored(time, request_id, f"{self.summary.workload}/{request_id}/{asked}", len(data), object_id(data))
 
     def _recall(self, times: list[int]) -> None:
-        for batch in batches_near(self._store, self.summary.workload, min(times), max(times) + 1):
-            if batch.ref.name not in self._batches_read:
-                self._batches_read.add(batch.ref.name)
-                for stored in read_batch(self._store, batch):
-                    self._keys.add(stored.key)
-                    self._objects.add(stored.object)
+        near = batches_near(self._store, self.summary.workload, min(times), max(times) + 1)
+        unread = [batch for batch in near if batch.ref.name not in self._batches_read]
+        self._batches_read.update(batch.ref.name for batch in unread)
+        for index in read_batches(self._store, unread):
+            self._keys.update(stored.key for stored in index)
+            self._objects.update(stored.object for stored in index)
 
     def _admit(self, stored: Stored) -> bool:
         if stored.object in self._objects:

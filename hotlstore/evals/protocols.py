@@ -14,7 +14,7 @@ class TraceSource(Protocol):
         """One page. The first fixes the cutoff; sending a cursor again gives the same captures."""
 
     def fetch(self, workload: str, items: Sequence[Item]) -> Iterator[tuple[Item, bytes]]:
-        """The bytes of some of one page's items, in any order. The caller checks them against their digests."""
+        """The bytes of up to 1,000 items, in any order. The caller checks them against their digests."""
 
     def attest(self, terminal_receipt: str, scope: Scope) -> VerifiedReceipt:
         """Exchange the last page's receipt, which expires, for an attestation, which does not."""

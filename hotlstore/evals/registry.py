@@ -4,10 +4,10 @@ import threading
 
 import msgspec
 
-from hotlstore.errors import CheckFailed, InputError
+from hotlstore.errors import CheckFailed, InputError, PurgedError
 from hotlstore.evals.canonical import convert, digest, load, pretty_json
 from hotlstore.evals.check import as_failed_check
-from hotlstore.evals.export import freeze, require_record
+from hotlstore.evals.export import catch_up, freeze, require_record
 from hotlstore.evals.fields import require_workload
 from hotlstore.evals.manifest import MAX_BUNDLE_BYTES, MAX_MANIFEST_BYTES, Consent, Manifest, Release, derive_release_id
 from hotlstore.evals.provenance import require_attested
@@ -20,6 +20,7 @@ from hotlstore.history.runs import as_store
 from hotlstore.proofs.note import Signer
 from hotlstore.redaction import Redactor
 from hotlstore.store import Binding, Listing, Location, Note, Store, Transaction, Version, add_note, bind
+from hotlstore.store.backend import in_parallel
 from hotlstore.store.transaction import Restart
 
 RELEASE = "release"
@@ -39,7 +40,7 @@ class StoreRegistry:
         require_workload(consent.workload_id)
         Redactor().refuse_secret_names([consent.workload_id, consent.approval.approver], "name")
         with self._lock:
-            self._store.refresh()
+            catch_up(self._store)
             if not self._has(consent):
                 add_note(self._store, _note(consent))
 
@@ -55,17 +56,23 @@ class StoreRegistry:
             require_consistent(publication, bundle)
         release_id = derive_release_id(publication.published_fields())
         with self._lock:
-            self._store.refresh()
+            catch_up(self._store)
             if not self._store.find(RELEASE, release_id):
                 self._require_traces(claims)
                 self._require_consent(publication)
             self._seal(release_id, publication, bundle)
-        return self.release(release_id)
+        return self._read_release(self._store.state.bindings[RELEASE, release_id])
 
     def releases(self, workload: str | None = None) -> list[Release]:
+        def unless_purged(binding: Binding) -> Release | None:
+            try:
+                return self._read_release(binding)
+            except PurgedError:
+                return None
+
         with self._lock:
-            self._store.refresh()
-            return [self._read_release(binding) for binding in self._bindings(workload)]
+            catch_up(self._store)
+        return list(filter(None, in_parallel(unless_purged, self._bindings(workload), self._store.backend.concurrency)))
 
     def release(self, release_id: str) -> Release:
         return self._read_release(self._find(release_id))
@@ -119,7 +126,7 @@ class StoreRegistry:
 
     def _find(self, release_id: str) -> Binding:
         with self._lock:
-            self._store.refresh()
+            catch_up(self._store)
             binding = self._store.find(RELEASE, release_id)
         if binding is None:
             raise InputError(f"no release {release_id[:80]!r} in this store: `hotl-store evals releases` lists them")

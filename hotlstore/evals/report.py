@@ -12,7 +12,7 @@ from hotlstore.evals.definition import Definition
 from hotlstore.evals.fields import Natural, Strict
 from hotlstore.evals.manifest import Approval
 from hotlstore.evals.segments import Scope
-from hotlstore.evals.times import Instant, now_ms, to_ms
+from hotlstore.evals.times import CLOCK_SKEW_MS, Instant, now_ms, to_ms
 from hotlstore.records.fields import Hash, Text
 from hotlstore.redaction import Redactor
 
@@ -156,7 +156,8 @@ def require_intent(definition: Definition, approval: Approval, window_end: str) 
     _require_bound(approval, intent_hashes(definition), paths.approval)
     if approval.approver != metric.approved_by:
         raise CheckFailed(f"{paths.approval} and {paths.metric} name different approvers: {APPROVE}")
-    if not to_ms(window_end) <= to_ms(metric.approved_at or "") <= to_ms(approval.intent_confirmed_at) <= now_ms():
+    latest = now_ms() + CLOCK_SKEW_MS
+    if not to_ms(window_end) <= to_ms(metric.approved_at or "") <= to_ms(approval.intent_confirmed_at) <= latest:
         raise CheckFailed(
             f"{paths.approval}: the build, the metric's approval and the intent are out of order, or in the future"
         )
@@ -171,7 +172,7 @@ def require_final(definition: Definition, approval: Approval, report: Report, re
     what = definition.paths.approval
     _require_bound(approval, {**definition.hashes(), "check_report_sha256": report_sha256}, what)
     approved_at = to_ms(approval.approved_at or "")
-    if not to_ms(approval.intent_confirmed_at) <= to_ms(report.checked_at) < approved_at <= now_ms():
+    if not to_ms(approval.intent_confirmed_at) <= to_ms(report.checked_at) < approved_at <= now_ms() + CLOCK_SKEW_MS:
         raise CheckFailed(f"{what}: the intent, the check and the final approval are out of order, or in the future")
 
 

@@ -58,7 +58,7 @@ class Item(Struct, gc=False):
     size: Natural
     content_sha256: Hash
     location: Text
-    """Where the source keeps it. Only the source reads this."""
+    """Where the source keeps it. To a client it only says which items lie together."""
 
 
 class SegmentHeader(Struct):

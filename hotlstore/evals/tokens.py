@@ -55,7 +55,7 @@ class Tokens:
         if signed_by != self._signer.verifier:
             raise CheckFailed(
                 f"the {purpose} is signed by {signed_by.label}, not by this store's key {self._signer.verifier.label}: "
-                f"use the key of the build, through --key or ${SIGNING_KEY_VARIABLE}"
+                f"give the store, or its server, the key of the build, through --key or ${SIGNING_KEY_VARIABLE}"
             )
         return claims
 

@@ -1,5 +1,7 @@
 """Captures in the store: one ref for each batch of a workload, with an index of what it holds."""
 
+import contextlib
+import copy
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -7,6 +9,7 @@ import msgspec
 from hotlstore.errors import DamageError, InputError, PurgedError
 from hotlstore.evals.times import DAY_MS, to_ms, to_text
 from hotlstore.store import Binding, Listing, Store, Transaction, Version, bind, object_id
+from hotlstore.store.backend import in_parallel
 
 TRACES = "traces"
 _INDEX_VERSION = 1
@@ -65,7 +68,23 @@ def batches_near(store: Store, workload: str, start_ms: int, end_ms: int) -> Ite
             yield batch
 
 
-def read_batch(store: Store, batch: Binding) -> list[Stored]:
+def read_batches(store: Store, batches: Sequence[Binding]) -> list[list[Stored]]:
+    return in_parallel(lambda batch: _read_index(store, batch), batches, store.backend.concurrency)
+
+
+def read_traces(store: Store, batch: Binding, identifiers: Sequence[str]) -> list[bytes]:
+    """For one of many threads: a copy of a pack's reader shares its index, but the others cannot evict its frames."""
+    found: dict[str, bytes] = {}
+    for pack in batch.packs:
+        with contextlib.suppress(DamageError):
+            reader = copy.copy(store.objects.open(pack))
+            for identifier in identifiers:
+                found.update((object_id(data), data) for _, data in reader.find(bytes.fromhex(identifier)))
+    # The store joins a trace that is in pieces, and tells a purge from damage.
+    return [found.get(identifier) or store.read(identifier, batch) for identifier in identifiers]
+
+
+def _read_index(store: Store, batch: Binding) -> list[Stored]:
     try:
         index = msgspec.json.decode(store.read(batch.ref.meta["index"], batch), type=_Index)
     except PurgedError:

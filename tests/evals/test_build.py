@@ -158,7 +158,7 @@ def test_a_resumed_build_keeps_its_cutoff_and_mends_its_files(put, build, tmp_pa
         build(last="6d")
     resumed = build()
     assert (resumed.commitment, resumed.scope.ingestion_cutoff) == (whole.commitment, cutoff)
-    assert resumed.resumed_captures == min(count, 3) - 1
+    assert resumed.resumed_captures == count - 1
     assert traces(tmp_path / "project") == traces(tmp_path / "whole")
     assert build(out="later").capture_count == count + 1
 
@@ -201,6 +201,7 @@ def test_a_purged_trace_is_left_out_and_counted(put, build, tmp_path, cli):
         ("fetch", lambda pairs: list(pairs)[1:], "did not send every trace"),
         ("export", lambda page: setattr(page, "local_index_sha256", "0" * 64) or page, "commitment"),
         ("export", lambda page: setattr(page, "resume_cursor", page.replay_cursor) or page, "does not follow"),
+        ("export", lambda page: setattr(page, "capture_count", 4) or page, "more traces than it announced"),
         ("attest", lambda receipt: setattr(receipt, "total_bytes", 1) or receipt, "other traces"),
     ],
 )
@@ -248,3 +249,43 @@ def test_proposals_copy_no_text_repeat_no_prompt_and_keep_a_conversation_in_one_
     assert len({task["split"] for task in tasks}) == 1
     assert [rule["tool"] for rule in tasks[0]["outcome_contract"]["required"]] == [*tools[:3], "Bash"]
     assert not any(word in path.read_text() for word in ("private", "Question"))
+
+
+def test_a_window_that_was_purged_whole_says_so(put, build, tmp_path, cli):
+    put(capture(1, "2020-01-02T00:00:00Z"))
+    cli("purge", tmp_path / "store", "--before", "2020-02-01", "--reason", "old", "--apply")
+    with pytest.raises(InputError, match=r"every trace .* was purged"):
+        build(to="2020-01-03")
+
+
+def test_a_build_that_cannot_resume_names_the_way_out(put, build, tmp_path):
+    put(capture(1))
+    with pytest.raises(KeyboardInterrupt):
+        build(progress=interrupt)
+    with pytest.raises(CheckFailed, match=r"not by this store's key.*delete .*\.project\.eval-build"):
+        build(StoreTraceSource(tmp_path / "store", Signer.generate("restarted")))
+
+
+def test_a_long_download_does_not_outlast_its_receipt(put, build, monkeypatch):
+    put(capture(1))
+    built = build(progress=lambda *_: monkeypatch.setattr("hotlstore.evals.export.now_ms", lambda: 2**52))
+    assert built.capture_count == 1
+
+
+def test_batches_that_overlap_in_time_are_each_read_once(put, build, tmp_path):
+    for batch in range(20):
+        put(*(capture(f"{batch}-{second}", f"2026-12-02T09:00:0{second}Z") for second in range(5)))
+    store, reads = Store(tmp_path / "store"), []
+    read = store.backend.read
+    store.backend.read = lambda name, *place: reads.append(name) or read(name, *place)
+    assert build(StoreTraceSource(store, page_size=20)).capture_count == 100
+    assert len([name for name in reads if name.startswith("packs/")]) == 20 * 2  # Its index, and its traces.
+    times = [trace["ts"] for trace in traces(tmp_path / "project")]
+    assert times == sorted(times)
+
+
+def test_large_traces_arrive_whole(put, build, tmp_path):
+    sizes = [700_000, 700_002, 5_000_000, 10]
+    put(*(capture(number, response_body={"content": "a " * (size // 2)}) for number, size in enumerate(sizes)))
+    build()
+    assert [len(trace["response_body"]["content"]) for trace in traces(tmp_path / "project")] == sizes

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from evalproject import FIXTURES, approve, build_refunds, edit_json, ingest_refunds, read_lines, write_lines
-from hotlstore.errors import CheckFailed, InputError
+from hotlstore.errors import CheckFailed, InputError, PurgedError
 from hotlstore.evals.approve import approve_project
 from hotlstore.evals.archive import read_bundle, write_bundle
 from hotlstore.evals.check import check_project
@@ -21,6 +21,7 @@ from hotlstore.evals.grade import grade
 from hotlstore.evals.publish import Prepared, preview, publish
 from hotlstore.evals.registry import StoreRegistry
 from hotlstore.evals.tidy import tidy_project
+from hotlstore.evals.times import to_ms
 from hotlstore.history.runs import list_runs
 from hotlstore.proofs.note import Signer
 from hotlstore.store import Store, object_id
@@ -247,3 +248,24 @@ def test_the_owner_is_asked_twice_on_a_terminal(authored, cli, typed, code, logg
         shown = cli("evals", "approve", authored.project, "--store", authored.store, stdin=stdin, exit=code).stderr
     assert shown.index("day 45, which was a mistake") < shown.index("what you mean?") < shown.index("verifier_sha256")
     assert [record.note.fields["stage"] for record in Store(authored.store).notes("eval-approval")] == logged
+
+
+def test_the_store_allows_for_an_authors_clock_that_is_ahead(approved, monkeypatch):
+    prepared = Prepared(approved.project)
+    approved_at = to_ms(prepared.manifest.approval.approved_at)
+    monkeypatch.setattr("hotlstore.evals.report.now_ms", lambda: approved_at - 120_000)
+    with pytest.raises(CheckFailed, match="in the future"):
+        approved.registry.publish(prepared.manifest_bytes, prepared.bundle)
+    monkeypatch.setattr("hotlstore.evals.report.now_ms", lambda: approved_at - 30_000)
+    assert approved.registry.publish(prepared.manifest_bytes, prepared.bundle).release_number == 1
+
+
+def test_a_purged_release_does_not_hide_the_others(approved, cli):
+    first = seal(approved)
+    approve(approved.project, approved.registry, "eli")
+    second = seal(approved)
+    document = Store(approved.store).find("release", first.release_id).ref.meta["release"]
+    cli("purge", approved.store, "--object", document, "--reason", "names a person", "--apply")
+    assert approved.registry.releases() == [second]
+    with pytest.raises(PurgedError, match="names a person"):
+        approved.registry.release(first.release_id)

@@ -6,6 +6,7 @@ import ipaddress
 import json
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -21,7 +22,7 @@ import msgspec
 import pytest
 
 from evalproject import WINDOW_END, WORKLOAD, approve, author, build_refunds, capture, ingest_refunds, write_lines
-from faultproxy import FaultProxy
+from faultproxy import FaultProxy, RoundTrips
 from hotlstore import retry
 from hotlstore.errors import CheckFailed, InputError, PurgedError, StorageError
 from hotlstore.evals.archive import write_gzip
@@ -35,6 +36,7 @@ from hotlstore.evals.publish import Prepared, publish
 from hotlstore.evals.segments import ExportRequest, Item
 from hotlstore.evals.tokens import Attested, Tokens, read_token
 from hotlstore.proofs.note import Signer
+from hotlstore.store import Store
 from s3server import free_port
 
 READ, PUBLISH = secrets.token_urlsafe(), secrets.token_urlsafe()
@@ -213,6 +215,7 @@ def test_a_trace_changed_on_the_way_is_refused(proxy, tmp_path):
 def test_a_trace_purged_during_an_export_says_so(server, reader, tmp_path, cli):
     ingest(server.store, [write_lines(tmp_path / "one.jsonl", [capture("private")])], "doomed")
     items = items_of(reader.export("doomed", WEEK))
+    assert list(reader.fetch("doomed", items))  # Nothing that the server keeps of this may be served again.
     cli("purge", server.store, "--object", items[0].content_sha256, "--reason", "a customer asked", "--apply")
     with pytest.raises(PurgedError, match="a customer asked"):
         list(reader.fetch("doomed", items))
@@ -246,6 +249,7 @@ def test_a_repeated_publish_gives_the_same_release(server, proxy, reader, tmp_pa
     assert uploads == [prepared.manifest_bytes + prepared.bundle] * 5
     assert again == [release] * 3
     assert reader.releases(WORKLOAD) == [release]
+    assert reader.releases("") == []  # An unset shell variable must not pick another workload's release.
     assert reader.bundle(release.release_id) == prepared.bundle
 
 
@@ -421,3 +425,61 @@ def test_https(server, tmp_path, monkeypatch):
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
         with connect(secure.url, READ) as client:
             assert client.export("bulk", WEEK).capture_count == BULK
+
+
+def test_an_approval_that_is_refused_changes_no_file(reader, tmp_path):
+    project = tmp_path / "project"
+    build_refunds(reader, project)
+    author(project)
+    before = {path: path.read_bytes() for path in project.rglob("*.json")}
+    with pytest.raises(InputError, match="publish token"):
+        approve(project, reader, "agent")
+    assert {path: path.read_bytes() for path in project.rglob("*.json")} == before
+
+
+def test_a_store_that_was_restored_under_the_server_is_not_written_to(tmp_path):
+    store = tmp_path / "store"
+    ingest_refunds(store)
+    shutil.copytree(store, tmp_path / "backup")
+    with Server(store) as own, connect(own.url, PUBLISH) as publisher, connect(own.url, READ) as reader:
+        prepared = approved(own, tmp_path / "project")
+        reader.export(WORKLOAD, WEEK)
+        shutil.rmtree(store)
+        shutil.copytree(tmp_path / "backup", store)
+        for request in (
+            lambda: publisher.publish(prepared.manifest_bytes, prepared.bundle),
+            lambda: approve(tmp_path / "project", publisher, "eli"),
+            lambda: reader.export(WORKLOAD, WEEK),
+        ):
+            with own.storing_nothing(), pytest.raises(CheckFailed, match="replaced or rolled back"):
+                request()
+
+
+def test_a_second_server_carries_on_an_export_that_began_after_it_started(server, reader, tmp_path):
+    replica = StoreTraceSource(server.store)
+    ingest(server.store, [write_lines(tmp_path / "one.jsonl", [capture(1)])], "replicated")
+    page = reader.export("replicated", WEEK)
+    again = ExportRequest(WEEK.start, WEEK.end, page.canonical_scope.ingestion_cutoff, page.replay_cursor)
+    assert replica.export("replicated", again).manifest == page.manifest
+
+
+def test_an_export_from_a_bucket_reads_its_batches_at_once(s3, bucket, tmp_path, monkeypatch):
+    store = Store(bucket, create=True)
+    for number in range(12):
+        ingest(store, [write_lines(tmp_path / "one.jsonl", [capture(number)])], "hourly")
+    with FaultProxy(s3.port) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        with Server(bucket) as own, connect(own.url, READ) as client:
+            proxy.rule = trips = RoundTrips()
+            assert build_project(client, "hourly", tmp_path / "project", to=WINDOW_END).capture_count == 12
+    assert trips.count <= 8
+
+
+def test_a_mistyped_address_or_option_says_what_is_wrong(server, cli):
+    reading = {"HOTL_TOKEN": READ}
+    cli("evals", "releases", server.url.upper(), env=reading)
+    for url, cause in ((f"{server.url}/v1", "without /v1"), (server.url.replace("http", "https"), "not speak HTTPS")):
+        assert cause in cli("evals", "releases", url, env=reading, exit=2).stderr
+    assert "its own key" in cli("evals", "build", server.url, "--workload=w", "--key=mine", env=reading, exit=2).stderr
+    with pytest.raises(InputError, match="up to 65535"):
+        connect(f"http://127.0.0.1:{server.port + 65536}", READ)

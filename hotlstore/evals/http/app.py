@@ -88,7 +88,7 @@ def create_app(source: TraceSource, registry: ReleaseRegistry, gate: Gate) -> St
             route("GET", "/releases/{id}", None, release),
             route("GET", "/releases/{id}/bundle", None, bundle),
         ],
-        exception_handlers=dict.fromkeys((HTTPException, HotlError, OSError), _refuse),
+        exception_handlers={404: _no_route, **dict.fromkeys((HTTPException, HotlError, OSError), _refuse)},
     )
     app.router.redirect_slashes = False
     return app
@@ -104,6 +104,10 @@ async def _call(function: Callable[..., object], *arguments: object) -> Response
 
 def _json(document: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(msgspec.json.encode(document), status, {**_HEADERS, **(headers or {})}, "application/json")
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    return await _refuse(request, HTTPException(404, "no such route: give the URL that `serve` printed, without /v1"))
 
 
 async def _refuse(request: Request, error: Any) -> Response:

@@ -82,7 +82,8 @@ class RemoteStore:
         return self._parse(self._transport.request("releases", _MAX_REPLY_BYTES, manifest + bundle, headers), Release)
 
     def releases(self, workload: str | None = None) -> list[Release]:
-        return self._ask(list[Release], "releases" + (f"?{urlencode({'workload': workload})}" if workload else ""))
+        query = "" if workload is None else f"?{urlencode({'workload': workload})}"
+        return self._ask(list[Release], f"releases{query}")
 
     def release(self, release_id: str) -> Release:
         return self._ask(Release, f"releases/{quote(release_id, safe='')}")

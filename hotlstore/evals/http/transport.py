@@ -106,6 +106,8 @@ class Transport:
         except httpx.TransportError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise InputError(f"{self.url}: {error}. For a private authority, set SSL_CERT_FILE") from None
+            if "WRONG_VERSION_NUMBER" in str(error):
+                raise InputError(f"{self.url} does not speak HTTPS: check the URL that `serve` printed") from None
             raise StorageError(f"{self.url}: no usable reply ({str(error) or type(error).__name__})") from None
 
     def _refusal(self, status: int, reply: Reply) -> HotlError:
@@ -126,6 +128,8 @@ def _checked_address(url: str) -> httpx.URL:
         raise InputError(f"the server's URL is not valid: {error}") from None
     if address.scheme not in ("http", "https") or not address.host or address.userinfo or address.query:
         raise InputError("write the server's URL as https://HOST[:PORT][/PATH], and put the token in HOTL_TOKEN")
+    if not 0 <= (address.port or 0) <= 65535:  # The system would wrap it, and send the token to another port.
+        raise InputError(f"{address}: a port is a number up to 65535")
     if address.scheme == "http" and not wire.is_loopback(address.host) and os.environ.get("HOTL_ALLOW_HTTP") != "1":
         raise InputError(
             f"{address} would carry the token and the traces as plain text: "
