@@ -1,8 +1,10 @@
 """Waiting between the tries of a request over the network."""
 
-import random
+import os
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 PATIENCE_SECONDS = 30.0
@@ -11,6 +13,18 @@ FIRST_CONTACT_SECONDS = 3.0
 
 abandoned: ContextVar[threading.Event] = ContextVar("abandoned")
 """Ctrl-C reaches only the main thread. Whoever starts other threads gives them an event that ends their tries."""
+
+
+@contextmanager
+def single_try() -> Iterator[None]:
+    """For a request that is not worth waiting for."""
+    over = threading.Event()
+    over.set()
+    before = abandoned.set(over)
+    try:
+        yield
+    finally:
+        abandoned.reset(before)
 
 
 class Backoff:
@@ -27,5 +41,5 @@ class Backoff:
             self._first_failure = time.monotonic()
         if time.monotonic() - self._first_failure > (FIRST_CONTACT_SECONDS if never_reached else PATIENCE_SECONDS):
             return False
-        pause = min(0.05 * 2**self.failures, 3.0) * random.uniform(0.5, 1)
+        pause = min(0.05 * 2**self.failures, 3.0) * (0.5 + os.urandom(1)[0] / 510)
         return not abandoned.get(threading.Event()).wait(pause)

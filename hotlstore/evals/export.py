@@ -28,9 +28,7 @@ from hotlstore.evals.tokens import Attested, Tokens
 from hotlstore.evals.traces import TRACES, Stored, batches_near, describe_workloads, read_batches, read_traces
 from hotlstore.history.runs import as_store
 from hotlstore.proofs.note import Signer
-from hotlstore.store import Binding, Location, Store, object_id
-from hotlstore.store.backend import in_parallel
-from hotlstore.store.log import read_record_bytes
+from hotlstore.store import Binding, Location, Store, in_parallel, object_id
 
 Part = TypeVar("Part")
 
@@ -190,7 +188,7 @@ class StoreTraceSource:
                 raise InputError("the window must start before it ends")
             if end > now + CLOCK_SKEW_MS:
                 raise InputError(f"the window ends at {request.end}, which is in the future: check --to and the clock")
-            catch_up(self._store)
+            self._store.refresh()
             head = self._store.head
             return _Cursor(
                 local_scope(workload, request.start, request.end, to_text(max(now, end))), head.number, head.sha256
@@ -199,7 +197,7 @@ class StoreTraceSource:
         if cursor.scope != local_scope(workload, request.start, request.end, request.ingestion_cutoff):
             raise CheckFailed("the cursor is for another workload, window or cutoff")
         if cursor.mark > self._store.state.size:  # Another server of this store answered the first page.
-            catch_up(self._store)
+            self._store.refresh()
         require_record(self._store, cursor.mark, cursor.head, "the cursor")
         return cursor
 
@@ -208,18 +206,6 @@ class StoreTraceSource:
         if batch is None or batch.ref.meta["workload"] != workload:
             raise InputError(f"workload {workload!r} has no batch of traces named {name[:200]!r}")
         return batch
-
-
-def catch_up(store: Store) -> None:
-    """Refresh a store that may have been open for weeks. A record added to a log that was replaced would break it."""
-    state = store.state
-    number = state.size - len(state.unwritten)
-    if number and state.raw[number - 1] and read_record_bytes(store.backend, number) != state.raw[number - 1]:
-        raise CheckFailed(
-            f"{store.location} was replaced or rolled back while it was open: "
-            "check it with `hotl-store verify`, and restart the server"
-        )
-    store.refresh()
 
 
 def require_record(store: Store, number: int, sha256: str, what: str) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from hotlstore.errors import CheckFailed, InputError, PurgedError
 from hotlstore.evals.canonical import convert, digest, load, pretty_json
 from hotlstore.evals.check import as_failed_check
-from hotlstore.evals.export import catch_up, freeze, require_record
+from hotlstore.evals.export import freeze, require_record
 from hotlstore.evals.fields import require_workload
 from hotlstore.evals.manifest import MAX_BUNDLE_BYTES, MAX_MANIFEST_BYTES, Consent, Manifest, Release, derive_release_id
 from hotlstore.evals.provenance import require_attested
@@ -19,8 +19,7 @@ from hotlstore.evals.tokens import Attested, Tokens
 from hotlstore.history.runs import as_store
 from hotlstore.proofs.note import Signer
 from hotlstore.redaction import Redactor
-from hotlstore.store import Binding, Listing, Location, Note, Store, Transaction, Version, add_note, bind
-from hotlstore.store.backend import in_parallel
+from hotlstore.store import Binding, Listing, Location, Note, Store, Transaction, Version, add_note, bind, in_parallel
 from hotlstore.store.transaction import Restart
 
 RELEASE = "release"
@@ -40,7 +39,7 @@ class StoreRegistry:
         require_workload(consent.workload_id)
         Redactor().refuse_secret_names([consent.workload_id, consent.approval.approver], "name")
         with self._lock:
-            catch_up(self._store)
+            self._store.refresh()
             if not self._has(consent):
                 add_note(self._store, _note(consent))
 
@@ -56,7 +55,7 @@ class StoreRegistry:
             require_consistent(publication, bundle)
         release_id = derive_release_id(publication.published_fields())
         with self._lock:
-            catch_up(self._store)
+            self._store.refresh()
             if not self._store.find(RELEASE, release_id):
                 self._require_traces(claims)
                 self._require_consent(publication)
@@ -71,7 +70,7 @@ class StoreRegistry:
                 return None
 
         with self._lock:
-            catch_up(self._store)
+            self._store.refresh()
         return list(filter(None, in_parallel(unless_purged, self._bindings(workload), self._store.backend.concurrency)))
 
     def release(self, release_id: str) -> Release:
@@ -126,7 +125,7 @@ class StoreRegistry:
 
     def _find(self, release_id: str) -> Binding:
         with self._lock:
-            catch_up(self._store)
+            self._store.refresh()
             binding = self._store.find(RELEASE, release_id)
         if binding is None:
             raise InputError(f"no release {release_id[:80]!r} in this store: `hotl-store evals releases` lists them")

@@ -1,15 +1,12 @@
 """Captures in the store: one ref for each batch of a workload, with an index of what it holds."""
 
-import contextlib
-import copy
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from hotlstore.errors import DamageError, InputError, PurgedError
 from hotlstore.evals.times import DAY_MS, to_ms, to_text
-from hotlstore.store import Binding, Listing, Store, Transaction, Version, bind, object_id
-from hotlstore.store.backend import in_parallel
+from hotlstore.store import Binding, Listing, Store, Transaction, Version, bind, in_parallel, object_id
 
 TRACES = "traces"
 _INDEX_VERSION = 1
@@ -73,13 +70,7 @@ def read_batches(store: Store, batches: Sequence[Binding]) -> list[list[Stored]]
 
 
 def read_traces(store: Store, batch: Binding, identifiers: Sequence[str]) -> list[bytes]:
-    """For one of many threads: a copy of a pack's reader shares its index, but the others cannot evict its frames."""
-    found: dict[str, bytes] = {}
-    for pack in batch.packs:
-        with contextlib.suppress(DamageError):
-            reader = copy.copy(store.objects.open(pack))
-            for identifier in identifiers:
-                found.update((object_id(data), data) for _, data in reader.find(bytes.fromhex(identifier)))
+    found = store.objects.read_small(identifiers, batch.packs)
     # The store joins a trace that is in pieces, and tells a purge from damage.
     return [found.get(identifier) or store.read(identifier, batch) for identifier in identifiers]
 

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar, runtime_checkable
 
+from hotlstore.retry import abandoned
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Location = str | os.PathLike[str]
@@ -65,13 +67,16 @@ def batches(items: list[Item], size: int) -> list[list[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
+def together(backend: Backend, *steps: Callable[[], Result]) -> list[Result]:
+    """Run steps that do not depend on each other: on distant storage, in one round trip."""
+    return in_parallel(lambda step: step(), steps, backend.concurrency)
+
+
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
     """Apply `work` to each item, on threads where that can pay, and keep the order."""
     if workers < 2 or len(items) < 2:
         return [work(item) for item in items]
     from concurrent.futures import ThreadPoolExecutor
-
-    from hotlstore.retry import abandoned
 
     over = threading.Event()
     pool = ThreadPoolExecutor(workers, initializer=abandoned.set, initargs=(over,))

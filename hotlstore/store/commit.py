@@ -79,8 +79,13 @@ def commit(store: Store, change: Change, recheck: Callable[[], None] | None = No
     if somebody has retired one of the packs as a stray. Only `OSError`, `StorageError` and an
     interrupt leave it unknown whether the record was committed.
     """
-    added = [*change.packs, *(pack for packs in change.swaps.values() for pack in packs)]
     store.create()
+    store.guarded()
+    return _claim_next_number(store, change, recheck)
+
+
+def _claim_next_number(store: Store, change: Change, recheck: Callable[[], None] | None) -> Record:
+    added = [*change.packs, *(pack for packs in change.swaps.values() for pack in packs)]
     losses = 0
     while True:
         number = store.state.size + 1  # Before the checks: another thread may refresh the log at any time.
@@ -183,8 +188,9 @@ def _try_to_bind(
             store.make_durable()
             return None
         store.create()
-        packs = transaction.publish()
-        return commit(store, Change(ref=Ref(kind, name, version.tree, version.meta), packs=packs), still_valid)
+        store.guarded(transaction.publish)
+        change = Change(ref=Ref(kind, name, version.tree, version.meta), packs=transaction.packs)
+        return _claim_next_number(store, change, still_valid)
     except Restart:
         record_may_exist = False
         raise

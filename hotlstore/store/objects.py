@@ -1,12 +1,13 @@
 """Reading objects out of packs. Every byte is hashed before it is handed over."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from hashlib import sha256
 
 from hotlstore.errors import DamageError
 from hotlstore.store.backend import Backend
-from hotlstore.store.ids import is_id
+from hotlstore.store.ids import is_id, object_id
 from hotlstore.store.pack import Kind, PackReader, inflate
 from hotlstore.store.record import PackInfo
 
@@ -16,7 +17,8 @@ _DIGEST_BYTES = 32
 class ObjectReader:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._open: Callable[[str, int], PackReader] = lru_cache(16)(self._open_uncached)
+        # Not a bound method: that would be a cycle, and keep the frames of a discarded reader in memory.
+        self._open: Callable[[str, int], PackReader] = lru_cache(16)(partial(_open_pack, backend))
 
     def open(self, pack: PackInfo) -> PackReader:
         return self._open(pack.file, pack.size)
@@ -47,6 +49,16 @@ class ObjectReader:
 
     def read(self, identifier: str, packs: Sequence[PackInfo]) -> bytes:
         return b"".join(self.stream(identifier, packs))
+
+    def read_small(self, identifiers: Sequence[str], packs: Sequence[PackInfo]) -> dict[str, bytes]:
+        """Those of the objects that are intact and not in pieces. For one of many threads that share the packs."""
+        found: dict[str, bytes] = {}
+        for pack in packs:
+            with contextlib.suppress(DamageError):
+                reader = self.open(pack).fork()
+                for identifier in identifiers:
+                    found.update((object_id(data), data) for _, data in reader.find(bytes.fromhex(identifier)))
+        return found
 
     def small_objects(self, pack: PackInfo) -> Iterator[tuple[str, bytes]]:
         """Yield the ID and bytes of each intact object that is not in pieces, in one pass over the pack."""
@@ -82,16 +94,18 @@ class ObjectReader:
             return self.open(pack).find(digest)
         if min(place) < 0 or sum(place) > pack.size:
             raise DamageError("pack-corrupt", "the log places an object outside it")
-        return [(Kind.OBJECT, inflate(self._read_range(pack.file, *place)))]
+        return [(Kind.OBJECT, inflate(_read_range(self._backend, pack.file, *place)))]
 
-    def _open_uncached(self, file: str, size: int) -> PackReader:
-        return PackReader(partial(self._read_range, file), size)
 
-    def _read_range(self, file: str, start: int, length: int) -> bytes:
-        try:
-            return self._backend.read(file, start, length)
-        except FileNotFoundError:
-            raise DamageError("pack-missing", "it is missing") from None
+def _open_pack(backend: Backend, file: str, size: int) -> PackReader:
+    return PackReader(partial(_read_range, backend, file), size)
+
+
+def _read_range(backend: Backend, file: str, start: int, length: int) -> bytes:
+    try:
+        return backend.read(file, start, length)
+    except FileNotFoundError:
+        raise DamageError("pack-missing", "it is missing") from None
 
 
 def piece_digests(piece_list: bytes) -> list[bytes]:

@@ -1,5 +1,6 @@
 """The pack file: many objects in compressed frames, then their index. See docs/format.md."""
 
+import copy
 import os
 import struct
 import threading
@@ -164,6 +165,10 @@ class PackReader:
         self._recent_frames: dict[int, bytes] = {}
         self._lookups = 0
         self._first_with_key: dict[bytes, int] = {}
+
+    def fork(self) -> "PackReader":
+        """A reader with the same index, whose frames the other threads cannot evict."""
+        return copy.copy(self)
 
     def keys(self, kind: Kind) -> set[bytes]:
         """The keys of all entries of one kind, without reading a frame."""

@@ -2,16 +2,16 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import islice
-from operator import call
 
 import msgspec
 
 from hotlstore.errors import DamageError, InputError, PurgedError
-from hotlstore.store.backend import Backend, Location, in_parallel, open_backend
+from hotlstore.store.backend import Backend, Location, in_parallel, open_backend, together
 from hotlstore.store.findings import Finding, finding
-from hotlstore.store.log import read_log
+from hotlstore.store.ids import object_id
+from hotlstore.store.log import read_log, read_record_bytes
 from hotlstore.store.memory import Head, HeadMemory, compare_with_head
 from hotlstore.store.objects import ObjectReader
 from hotlstore.store.record import FORMAT_VERSION, IDENTITY_FILE, Identity, Record, decode_identity, now, record_file
@@ -157,8 +157,25 @@ class Store:
             if not self.state.identity_bytes:
                 self._load()
                 return
-            read_log(self.backend, self.state, use_summaries=not self._audit)
+            self.guarded(lambda: read_log(self.backend, self.state, use_summaries=not self._audit))
             self._accept()
+
+    def guarded(self, work: Callable[[], object] = lambda: None) -> None:
+        """Do `work`, and in the same round trip see that the log still holds the newest record read from it.
+
+        A store may be open for weeks. A record added to a log that was replaced or restored meanwhile would break it.
+        """
+        number = self.state.size - len(self.state.unwritten)
+        file, expected = record_file(number) if number else IDENTITY_FILE, self.state.hashes[number]
+
+        def check() -> None:
+            found = read_record_bytes(self.backend, number) if number else self._read_identity()
+            if not found or object_id(found) != expected:
+                change = "was replaced" if found else "is gone"
+                message = f"{file} {change} since the store was opened: `verify` it, and then start again"
+                raise self._damage(finding("rewrite" if found else "rollback", message))
+
+        together(self.backend, work, *([check] if expected and not self._audit else []))
 
     def adopt(self, data: bytes, record: Record) -> None:
         """Take in a record that this process has just committed."""
@@ -183,6 +200,7 @@ class Store:
     def make_durable(self) -> None:
         """Before answering "already stored": the writer of the newest record may have died before syncing it."""
         self.require_sound_log()
+        self.guarded()
         state = self.state
         newest = [state.size] if state.size else []
         for number in state.unwritten or newest:
@@ -196,8 +214,8 @@ class Store:
     def _load(self) -> None:
         self.remembered = self.memory.recall()  # Before the log: another process may advance both meanwhile.
         self.id = ""
-        first_reads = [self._read_identity, bytes if self._audit else self.snapshot.fetch]
-        identity_bytes, fetched = in_parallel(call, first_reads, self.backend.concurrency)
+        fetch_snapshot = bytes if self._audit else self.snapshot.fetch
+        identity_bytes, fetched = together(self.backend, self._read_identity, fetch_snapshot)
         self.state = LogState(identity_bytes)
         if not self.state.identity_bytes and self.backend.list("log"):
             self.state = LogState(self._read_identity())  # It may have been created just now.

@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hotlstore.errors import ConflictError
+from hotlstore.errors import ConflictError, DamageError
 from hotlstore.history.record import record_run
-from hotlstore.store import Store
+from hotlstore.store import Note, Store, add_note
+from hotlstore.store.audit import verify
 from hotlstore.store.backend import list_after, open_backend
+from hotlstore.store.record import record_file
 
 
 @pytest.fixture
@@ -86,6 +88,29 @@ def test_a_stale_writer_sees_what_others_committed(location):
     with pytest.raises(ConflictError):
         record_run(stale, "two", rows(0))
     assert record_run(stale, "three", rows()).record == 3
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_an_open_store_does_not_write_to_a_log_that_was_restored_or_replaced(location, replaced):
+    stale = Store(location, create=True)
+    for name in "abc":
+        record_run(stale, name, rows())
+    for number in (2, 3):
+        stale.backend.delete(record_file(number))
+    assert verify(location, accept_head=True).ok
+    for name in "xy" if replaced else "":
+        record_run(location, name, rows())
+    before = {folder: sorted(stale.backend.list(folder)) for folder in ("log", "packs")}
+    for act in (
+        lambda: record_run(stale, "d", rows()),
+        lambda: record_run(stale, "c", rows()),
+        lambda: add_note(stale, Note("any", {})),
+        stale.refresh,
+    ):
+        with pytest.raises(DamageError, match="rewrite" if replaced else "rollback"):
+            act()
+    assert before == {folder: sorted(stale.backend.list(folder)) for folder in before}
+    assert verify(location).ok
 
 
 def test_evidence_of_many_pieces_comes_back(location):

@@ -451,7 +451,7 @@ def test_a_store_that_was_restored_under_the_server_is_not_written_to(tmp_path):
             lambda: approve(tmp_path / "project", publisher, "eli"),
             lambda: reader.export(WORKLOAD, WEEK),
         ):
-            with own.storing_nothing(), pytest.raises(CheckFailed, match="replaced or rolled back"):
+            with own.storing_nothing(), pytest.raises(CheckFailed, match="is gone since the store was opened"):
                 request()
 
 
