@@ -25,7 +25,10 @@ _ADVICE = {
     "document-invalid": "This was committed unsound. Append the run again under a new ID.",
     "table-mismatch": "The scores do not follow from the stored results. Do not rely on this run.",
     "retired-pack-present": "A purge, sync or clean was interrupted. Run it again, or `hotl-store clean STORE`.",
-    "stray-file": "Harmless if a writer crashed or is at work: `hotl-store clean STORE` removes leftovers.",
+    "stray-file": (
+        "Harmless if a writer crashed or is at work. If `sync` keeps this store, run that again; "
+        "otherwise `hotl-store clean STORE` removes leftovers."
+    ),
 }
 
 

@@ -8,6 +8,7 @@ import io
 
 from hotlstore.compression import zstd
 from hotlstore.errors import DamageError, InputError, StorageError
+from hotlstore.retry import single_try
 from hotlstore.store.backend import Backend, Overwriting
 from hotlstore.store.log import apply_bytes, read_log
 from hotlstore.store.pack import inflate
@@ -28,7 +29,7 @@ class Snapshot:
 
     def fetch(self) -> bytes:
         if self._cache:
-            with contextlib.suppress(FileNotFoundError, StorageError):
+            with contextlib.suppress(FileNotFoundError, StorageError), single_try():
                 return self._backend.read(SNAPSHOT_FILE, 0, _MAX_BYTES)
         return b""
 
@@ -67,5 +68,5 @@ class Snapshot:
         self._up_to_date = True
         data = b"".join(state.raw)
         if len(data) <= _MAX_BYTES:
-            with contextlib.suppress(OSError, StorageError):
+            with contextlib.suppress(OSError, StorageError), single_try():
                 self._cache.overwrite(SNAPSHOT_FILE, zstd.compress(data))

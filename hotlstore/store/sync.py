@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import threading
+import warnings
 from collections.abc import Iterator
-from itertools import compress
 
 import msgspec
 
-from hotlstore.errors import CheckFailed, DamageError, InputError
+from hotlstore.errors import CheckFailed, DamageError, HotlWarning, InputError
 from hotlstore.progress import Progress
 from hotlstore.store.audit import Audit, check_binding, check_log_objects, check_pack, damaged_packs, verify
 from hotlstore.store.backend import Backend, Location, batches, in_parallel, open_backend
@@ -44,8 +45,7 @@ class Synced(msgspec.Struct):
 
 def sync(source: Location | Backend, target: Location | Backend, *, progress: Progress | None = None) -> Synced:
     """Make `target` hold all that `source` holds. The source is only read; the target gets no record of its own."""
-    good = Store(source, audit=True)
-    good.require_sound_log()
+    good = _open_source(source)
     backend = open_backend(target) if isinstance(target, str | os.PathLike) else target
     if f"{backend.location}/".startswith(f"{good.location}/"):
         raise InputError(f"the target {backend.location} is the source, or lies inside it")
@@ -65,6 +65,20 @@ def sync(source: Location | Backend, target: Location | Backend, *, progress: Pr
     if result.ok and result.records_copied:
         copy.snapshot.renew(copy.state)
     return result
+
+
+def _open_source(source: Location | Backend) -> Store:
+    """A record whose file is lost may live on in a summary or the snapshot, where the chain vouches for it."""
+    audited = Store(source, audit=True)
+    if audited.findings:
+        with contextlib.suppress(DamageError):
+            if not (whole := Store(audited.backend)).findings:
+                problem = audited.findings[0].message.partition(";")[0]
+                mend = "The log's own copy of it was used. To mend the source, sync back from the target"
+                warnings.warn(f"{audited.location}: {problem}. {mend}", HotlWarning, stacklevel=1)
+                return whole
+    audited.require_sound_log()
+    return audited
 
 
 def _finish(copy: Store, result: Synced) -> Audit:
@@ -149,19 +163,19 @@ def _fast_forward(good: Store, copy: Store, result: Synced, progress: Progress |
     present = {f"packs/{name}" for name in backend.list("packs")}
     settle_packs(copy)
 
-    def copy_if_needed(pack: PackInfo) -> bool:
-        needed = pack.blake3 in state.packs and (pack.file not in present or bool(check_pack(backend, pack)))
-        if needed:
+    def copy_if_needed(pack: PackInfo) -> None:
+        if pack.blake3 in state.packs and (pack.file not in present or check_pack(backend, pack)):
             _copy_pack(good, backend, pack)
-        return needed
+            with counting:
+                result.packs_copied += 1
+                result.bytes_copied += pack.size
 
+    counting = threading.Lock()
     workers = max(good.backend.concurrency, backend.concurrency)
     for groups in batches(list(_whole_groups(good, records)), workers):
         packs = [pack for group in groups for record in group for pack in record.added_packs]
         largest = max((pack.size for pack in packs), default=0)
-        copied = in_parallel(copy_if_needed, packs, min(workers, _BYTES_IN_FLIGHT // (largest + 1)))
-        result.packs_copied += sum(copied)
-        result.bytes_copied += sum(pack.size for pack in compress(packs, copied))
+        in_parallel(copy_if_needed, packs, min(workers, _BYTES_IN_FLIGHT // (largest + 1)))
         for group in groups:  # In order: a gap in the log is damage.
             _copy_records(good, backend, range(group[0].number, group[-1].number + 1))
             result.records_copied += len(group)

@@ -3,7 +3,7 @@
 import pytest
 
 from hotlstore.compression import zstd
-from hotlstore.errors import ConflictError, DamageError
+from hotlstore.errors import ConflictError, DamageError, HotlWarning
 from hotlstore.history.record import record_run
 from hotlstore.store import Note, Store, add_note, object_id
 from hotlstore.store.audit import verify
@@ -104,8 +104,20 @@ def test_it_does_not_make_a_gap_a_free_slot(bucket):
         add_note(Store(bucket), Note("any", {}))
 
 
-def test_a_bucket_that_refuses_it_still_works(bucket, proxy):
-    denied = 403, {}, b"<Error><Code>AccessDenied</Code></Error>"
+def test_lost_records_that_it_holds_fail_verify_and_come_back_through_a_copy(bucket, tmp_path):
+    store = filled(bucket, 34)
+    for number in range(1, 32):
+        store.backend.delete(record_file(number))
+    assert {problem.code for problem in verify(bucket).findings} == {"record-missing"}
+    with pytest.warns(HotlWarning, match="0000000001.json is missing.*sync back"):
+        assert sync(bucket, tmp_path / "copy").ok
+    assert len(sync(tmp_path / "copy", bucket).repaired) == 31
+    assert verify(bucket).ok
+
+
+@pytest.mark.parametrize(("status", "code"), [(403, b"AccessDenied"), (503, b"SlowDown")])
+def test_a_bucket_that_refuses_it_still_works_and_is_asked_once(bucket, proxy, status, code):
+    denied = status, {}, b"<Error><Code>%s</Code></Error>" % code
     proxy.rule = lambda exchange: denied if SNAPSHOT_FILE in exchange.path else exchange.forward()
     store = filled(bucket)
     assert Store(bucket).state.raw == store.state.raw
