@@ -145,24 +145,27 @@ class Evidence:
         """For each suite: in the runs given, else in the latest run with both, else in the latest of each."""
         if not (baseline and candidate):
             self._read_sample()
-        holding: dict[tuple[str, str], list[Digest]] = defaultdict(list)
-        for digest in self.digests:
-            for name in {key[:2] for key in digest.samples}:
-                holding[name].append(digest)
-        known = sorted({profile for _, profile in holding})
+        standing = self.digests  # A run that was named counts even if it has been revised since.
+        old_runs, new_runs = ([named] if named else standing for named in (baseline, candidate))
+        keys = {key for digest in (*standing, *old_runs, *new_runs) for key in digest.samples}
+        known = sorted({key.profile_id for key in keys})
         if unknown := [name for name in (old, new) if name not in known]:
             raise InputError(f"there is no profile {unknown[0]!r} in these runs. They have: {', '.join(known[:30])}")
+
+        def by_suite(digests: list[Digest], profile_id: str) -> dict[str, list[Digest]]:
+            holding = defaultdict(list)
+            for digest in digests:
+                for suite in {key.suite for key in digest.samples if key.profile_id == profile_id}:
+                    holding[suite].append(digest)
+            return holding
+
         pairs = []
-        for suite in sorted({suite for suite, _ in holding}):
-            olds, news = holding.get((suite, old), []), holding.get((suite, new), [])
-            olds = [digest for digest in olds if baseline is None or digest is baseline]
-            news = [digest for digest in news if candidate is None or digest is candidate]
+        with_old, with_new = by_suite(old_runs, old), by_suite(new_runs, new)
+        for suite in sorted(with_old.keys() & with_new.keys()):
+            olds, news = with_old[suite], with_new[suite]
             if shared := [digest for digest in news if any(digest is other for other in olds)]:
                 olds = news = shared
-            if olds and news:
-                pairs += [
-                    pair for pair in lineup.profile_pairs(olds[-1], news[-1], old, new) if pair[0].key.suite == suite
-                ]
+            pairs += [pair for pair in lineup.profile_pairs(olds[-1], news[-1], old, new) if pair[0].key.suite == suite]
         if not pairs:
             raise InputError(f"profiles {old!r} and {new!r} share no suite and scorer in these runs")
         return pairs

@@ -1,6 +1,7 @@
 """`keygen`, `checkpoint`, `prove` and `verify-proof`."""
 
 import os
+from pathlib import Path
 
 import click
 
@@ -14,6 +15,7 @@ from hotlstore_cli.common import (
     store_argument,
     warn,
 )
+from hotlstore_cli.output import open_output
 
 _signing_key_option = click.option(
     "--key", metavar="FILE", help="The signing key. Default: the key in $HOTL_SIGNING_KEY, else the one keygen made."
@@ -152,11 +154,10 @@ def _write(data: bytes, output: str | None) -> None:
         return
     if holds_signing_key(output):
         raise click.UsageError(f"{output} holds a signing key, and was not replaced: choose another file")
-    is_device = os.path.exists(output) and not os.path.isfile(output)
     try:
-        with click.open_file(output, "wb", atomic=not is_device) as file:
+        with open_output(Path(output)) as file:
             file.write(data)
     except OSError as error:
-        error.filename = output  # Not the temporary file's name.
+        error.filename = output  # A failed write to a device names no file.
         raise
     warn(output, "wrote")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from os.path import normpath
 
 import msgspec
 
@@ -135,7 +136,10 @@ def case_evidence(store: Store, run: Binding, table: RunTable, row: Row) -> dict
         campaign_id = files[CAMPAIGN_TREE + table.info.facts["campaign_file"]]
         paths = dict(_artifact_paths(store, run.ref.name, campaign_id).get((row.case_id, row.case_revision or ""), {}))
     if row.source:
-        stem = f"{RUN_TREE}evidence/{row.source.rpartition('/')[2].removesuffix('.json')}"
+        call = f"evidence/{row.source.rpartition('/')[2].removesuffix('.json')}"
+        # A call that was made again keeps its failed attempt under the plain name.
+        graded = next((path for path in row.evidence_refs or () if path.startswith(f"{call}.attempt")), call)
+        stem = RUN_TREE + graded.removesuffix(".json")
         paths |= {label: stem + suffix for suffix, label in _EVIDENCE_SUFFIXES.items() if stem + suffix in files}
         if "output" not in paths:
             paths["result"] = row.source
@@ -213,8 +217,8 @@ def _artifact_paths(store: Store, run_id: str, campaign_id: str) -> dict[tuple[s
         return {}
     return {
         (item.scenario_id, item.scenario_revision): {
-            "input": CAMPAIGN_TREE + item.prompt_path.removeprefix("./"),
-            "target": CAMPAIGN_TREE + item.assertion_path.removeprefix("./"),
+            "input": CAMPAIGN_TREE + normpath(item.prompt_path),
+            "target": CAMPAIGN_TREE + normpath(item.assertion_path),
         }
         for item in campaign.scenarios
     }

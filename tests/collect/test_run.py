@@ -12,6 +12,7 @@ import pytest
 from collecting import Project, is_alive, wait_until
 from hotlstore.errors import InputError
 from hotlstore.history.runs import read_history
+from hotlstore.reading.inspect import show_case
 from hotlstore.store import Store
 from planted import generate_secrets
 
@@ -125,6 +126,25 @@ def test_keep_going_then_resume_makes_only_the_missing_call(tmp_path):
     assert stored(tmp_path / "store") == ("completed", ["pass"] * 3)
     assert b"down" in project.written()
     assert project.run(resume=True, store=tmp_path / "store").status == "completed" and len(project.calls()) == 4
+
+
+def test_a_resumed_call_shows_the_attempt_that_was_graded(tmp_path):
+    project = Project(tmp_path, {"once": str(tmp_path / "once"), "first": {"exit": 1, "stderr": "down"}})
+    project.run()
+    manifest = project.run(resume=True, store=tmp_path / "store")
+    [shown] = show_case(tmp_path / "store", manifest.run_id, "s0")
+    assert "down" not in shown.evidence.get("stderr", "")
+    assert json.loads(shown.evidence["output"]) == {"ok": True}
+
+
+def test_a_case_shows_an_artifact_whose_path_has_a_dot_part(tmp_path):
+    project = Project(tmp_path, {})
+    (project.folder / "sub").mkdir()
+    (project.folder / "expected.json").rename(project.folder / "sub" / "expected.json")
+    project.edit(lambda campaign: campaign["scenarios"][0].update(assertion_path="sub/./expected.json"))
+    manifest = project.run(store=tmp_path / "store")
+    [shown] = show_case(tmp_path / "store", manifest.run_id, "s0")
+    assert json.loads(shown.evidence["target"]) == {"ok": True}
 
 
 def test_resume_refuses_a_changed_campaign_and_a_missing_run(tmp_path):

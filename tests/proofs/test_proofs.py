@@ -1,6 +1,7 @@
 """Checkpoints and proofs of real stores, checked by us and by Go."""
 
 import json
+import resource
 import shutil
 import subprocess
 from base64 import b64encode
@@ -202,6 +203,21 @@ def test_keys_are_private_never_overwritten_and_outside_the_store(store, tmp_pat
         load_verifier(tmp_path / "a.key")
     monkeypatch.setenv("HOTL_SIGNING_KEY", signer.encode() + "\n")
     assert load_signer() == signer
+
+
+def test_a_failed_write_leaves_the_earlier_proof(cli, store, tmp_path):
+    key, proof = tmp_path / "a.key", tmp_path / "out" / "proof"
+    cli("keygen", "-o", key)
+    proof.parent.mkdir()
+    proof.write_text("earlier")
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    assert (
+        str(proof) in cli("prove", store, "tue", "--key", key, "-o", proof, exit=2, preexec_fn=limit_file_size).stderr
+    )
+    assert list(proof.parent.iterdir()) == [proof] and proof.read_text() == "earlier"
 
 
 def test_an_auditor_needs_only_the_proof_and_the_public_key(cli, store, tmp_path):

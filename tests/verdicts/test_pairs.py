@@ -95,6 +95,14 @@ def test_profiles_in_one_run_and_across_runs(nights):
     assert np.prod([verdict["cost"]["ratio"] for verdict in listed]) == pytest.approx(1)
 
 
+def test_a_named_run_is_compared_by_profile_even_if_it_was_revised(nights):
+    nights.add([1] * 200, profile_id="a")
+    nights.record(nights.rows([0] * 200, "b"), facts={"revises": "n0", "revision": "2"})
+    for named in ({"baseline": "n0", "candidate": "n1"}, {"baseline": "n0"}):
+        verdict = nights.verdict(baseline_profile="a", candidate_profile="b", **named)
+        assert (verdict.verdict, verdict.baseline_run_id, verdict.run_id) == ("regressed", "n0", "n1")
+
+
 def test_profiles_with_a_run_each_are_compared_in_their_latest(nights):
     for profile_id, drop in (("a", 0.4), ("b", 0.3), ("a", 0)):
         nights.run(1, drop, profile_id=profile_id)
