@@ -17,7 +17,7 @@ from hotlstore.judging import Evidence
 from hotlstore.progress import Progress
 from hotlstore.records.fields import pretty
 from hotlstore.render.documents import Comparison, Digested, Rendered
-from hotlstore.store import Location, Store
+from hotlstore.store import Location, Store, batches
 
 __all__ = [
     "Comparison",
@@ -312,8 +312,8 @@ def _json_report(evidence: Evidence, verdicts: list[Verdict], gate: Gate, progre
     from hotlstore.analysis.history_report import history_report
     from hotlstore.analysis.packed import pretty_pieces
 
-    runs, at_once = evidence.runs, evidence.store.backend.concurrency
-    tables = (table for at in range(0, len(runs), at_once) for table in evidence.tables(runs[at : at + at_once]))
+    at_once = evidence.store.backend.concurrency
+    tables = (table for runs in batches(evidence.runs, at_once) for table in evidence.tables(runs))
     document = history_report(tables, progress)
     comparison = _comparison(evidence, verdicts, gate, evidence.empty_newest_run())
     leading = {"passed": comparison.passed, "problems": comparison.problems, "verdicts": verdicts}

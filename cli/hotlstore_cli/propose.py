@@ -5,7 +5,7 @@ import sys
 import click
 
 from hotlstore.errors import InputError
-from hotlstore_cli.common import emit_bytes, emit_text, format_option, warn
+from hotlstore_cli.common import emit, format_option, warn
 
 
 @click.command()
@@ -41,7 +41,4 @@ def propose(
 
         save_document(save, "report", data)
         warn(f"the proposal is object {save_document(save, 'proposal', pretty(document))}", "saved")
-    if output_format == "json":
-        emit_bytes([pretty(document)])
-    else:
-        emit_text(proposal_text(document))
+    emit(output_format, document, proposal_text)

@@ -1,7 +1,6 @@
 """The v1 `comparisons`: each profile and scenario against the time before, with repetitions taken together."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from itertools import compress, pairwise
 from operator import attrgetter, gt, itemgetter, ne
 
@@ -35,20 +34,14 @@ class _Group:
         self.order = (first.recorded_at, first.entry_id)
 
 
-def entry_comparisons(entries_by_run: Mapping[str, list[Row]]) -> list[Json]:
-    series: dict[tuple[str, str], list[_Group]] = defaultdict(list)
-    for entries in entries_by_run.values():
-        groups: dict[tuple[str, str, str | None, str | None], list[Row]] = defaultdict(list)
-        for row in entries:
-            groups[row.profile_id, row.case_id, row.case_revision, row.recorded_at].append(row)
-        for key, rows in groups.items():
-            series[key[:2]].append(_Group(rows))
-    comparisons = []
-    for name in sorted(series):
-        ordered = sorted(series.pop(name), key=attrgetter("order"))
-        pairs = [_compare(previous, current) for previous, current in pairwise(ordered)]
-        comparisons += sorted(pairs, key=itemgetter("previous_run_id", "current_run_id"))
-    return comparisons
+def entry_comparisons(series: list[tuple[int, Row]]) -> list[Json]:
+    """A series is the entries of one profile and scenario, each with the place in time of its campaign run."""
+    groups: dict[tuple[int, str | None, str | None], list[Row]] = defaultdict(list)
+    for place, row in sorted(series, key=itemgetter(0)):
+        groups[place, row.case_revision, row.recorded_at].append(row)
+    ordered = sorted(map(_Group, groups.values()), key=attrgetter("order"))
+    pairs = [_compare(previous, current) for previous, current in pairwise(ordered)]
+    return sorted(pairs, key=itemgetter("previous_run_id", "current_run_id"))
 
 
 def _badness(row: Row) -> tuple[int, int, int, int, int]:

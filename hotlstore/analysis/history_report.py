@@ -105,14 +105,10 @@ def _cohort(identity: str, members: list[_Member]) -> Json:
 
 
 def _comparison_fields(all_series: Iterable[list[tuple[int, Row]]]) -> Json:
-    """A series is the entries of one profile and scenario, each with the place in time of its campaign run."""
     comparisons = PackedJson()
     counts: Counter[tuple[str, ...]] = Counter()
     for entries in all_series:
-        by_run: dict[str, list[Row]] = defaultdict(list)
-        for place, row in sorted(entries, key=itemgetter(0)):
-            by_run[str(place)].append(row)
-        for pair in entry_comparisons(by_run):
+        for pair in entry_comparisons(entries):
             comparisons.append(pair)
             counts[tuple(pair["classifications"])] += 1
     return {

@@ -28,6 +28,7 @@ from hotlstore.evals.segments import (
 )
 from hotlstore.evals.times import to_ms
 from hotlstore.progress import Progress
+from hotlstore.store import batches
 
 _decode_items = msgspec.json.Decoder(Item).decode_lines
 
@@ -73,8 +74,8 @@ class Download:
         listed.sort(key=lambda wanted: wanted.item.location)
         directory = os.open(self._traces, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            for start in range(0, len(listed), MAX_SEGMENT_ITEMS):
-                self._save({wanted.item.key: wanted for wanted in listed[start : start + MAX_SEGMENT_ITEMS]}, directory)
+            for batch in batches(listed, MAX_SEGMENT_ITEMS):
+                self._save({wanted.item.key: wanted for wanted in batch}, directory)
                 if progress:
                     progress(len(self.calls), len(listed))
             for stray in self._left_behind - self._names:

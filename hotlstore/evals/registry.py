@@ -105,8 +105,13 @@ class StoreRegistry:
             if present:
                 return None
             number = len(self._bindings(workload)) + 1
-            sealed = "understudy.eval-release.v1", release_id, number, self._sealed_by, to_text(now_ms())
-            fields = dict(zip(Release.__struct_fields__[-len(sealed) :], sealed, strict=True))
+            fields = {
+                "schema_version": "understudy.eval-release.v1",
+                "release_id": release_id,
+                "release_number": number,
+                "sealed_by_user_id": self._sealed_by,
+                "sealed_at": to_text(now_ms()),
+            }
             release = convert(msgspec.to_builtins(publication) | fields, Release, "the release")
             ids = {"release": transaction.put_direct(pretty_json(release)), "bundle": transaction.put(bundle)}
             tree = transaction.put_listing(Listing({"release.json": ids["release"], "bundle.tar.gz": ids["bundle"]}))

@@ -153,6 +153,8 @@ class _Append:
             for run in self._store.bindings(RUN)
             if run.ref.meta["origin"] == ENTRIES_ORIGIN and run.ref.name != run_id
         ]
+        if not others:  # The usual case, which need not hash every entry's ID.
+            return
         entry_ids = self._table.distinct("entry_id") - {None}
         for entry_id, (run, _) in runs_by_entry(self._store, entry_ids, others).items():
             raise ConflictError(f"the entry {entry_id!r} is already stored, in run {run.ref.name!r}")

@@ -102,14 +102,9 @@ def _result_path(table: RunTable, wanted: Mapping[str, str | int]) -> str:
             for suite, profile, case, repetition in list(matches)[:_CHOICES_SHOWN]
         )
         raise InputError(f"{len(matches):,} results of run {run_id!r} match. Name one, such as: {choices}")
-    [(key, path)] = matches.items()
+    [path] = matches.values()
     if path is None:
         raise InputError("no file was stored for that result: prove the run, whose table holds its score")
-    if others := len({other for other, source in rows if source == path and other != key}):
-        raise InputError(
-            f"that result lies in {path} with {others:,} other(s), which a proof would give away. "
-            f"To prove the whole file all the same, pass --file {path}"
-        )
     return str(path)
 
 

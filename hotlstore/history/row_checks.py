@@ -17,7 +17,7 @@ KEY_COLUMNS = ("suite", "profile_id", "case_id", "repetition", "scorer")
 
 _TYPES: dict[str, Any] = Row.__annotations__
 _AMOUNTS = ("duration_ms", "input_tokens", "output_tokens", "cached_tokens", "cost_usd", "agent_count")
-_SCORE_OF = {"pass": 1.0, "fail": 0.0}
+SCORE_OF = {"pass": 1.0, "fail": 0.0}
 _QUIET_DAYS_AHEAD, _MOST_DAYS_AHEAD = 31, 365
 _LARGEST = 1e100  # So that sums of squares stay finite.
 
@@ -80,7 +80,7 @@ def checked_table(table: RunTable, redactor: Redactor) -> RunTable:
         return RunTable(info, 0, {})
     table = RunTable(info, table.size, {name: _checked_column(table, name, redactor) for name in COLUMNS})
     for number, (outcome, score) in enumerate(zip(table.column("outcome"), table.column("score"), strict=True), 1):
-        if (score is None) == (outcome in _SCORE_OF):
+        if (score is None) == (outcome in SCORE_OF):
             raise InputError(f"row {number} is `{outcome}` with score {score}: only `pass` and `fail` have one, always")
     _refuse_repeated_rows(table)
     return table
@@ -120,7 +120,7 @@ def _from_dict(fields: dict[str, Any], number: int) -> Row:
     if fields.get("outcome") is None:
         fields["outcome"] = outcome_of(score)
     elif score is None:
-        fields["score"] = _SCORE_OF.get(str(fields["outcome"]))
+        fields["score"] = SCORE_OF.get(str(fields["outcome"]))
     if missing := [name for name in ("suite", "profile_id", "case_id") if name not in fields]:
         raise InputError(f"row {number} has no `{missing[0]}`")
     return Row(**fields)

@@ -13,7 +13,7 @@ def superseded(runs: Sequence[Binding]) -> dict[str, str]:
     """For each run that was imported or graded again, the ID of its last revision."""
     last = {
         run.ref.meta["revises"]: run.ref.name
-        for run in sorted((run for run in runs if "revises" in run.ref.meta), key=_revision)
+        for run in sorted((run for run in runs if "revises" in run.ref.meta), key=revision_of)
     }
     found = {run.ref.name: last.get(run.ref.meta.get("revises", run.ref.name)) for run in runs} if last else {}
     return {name: revision for name, revision in found.items() if revision and revision != name}
@@ -34,7 +34,7 @@ def _first_commit(run: Binding) -> int:
     return run.records[0].number
 
 
-def _revision(run: Binding) -> int:
+def revision_of(run: Binding) -> int:
     revision = run.ref.meta.get("revision", "")
     return int(revision) if revision.isdecimal() else 1
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any
 
-from hotlstore.history.row_checks import outcome_of
+from hotlstore.history.row_checks import SCORE_OF, outcome_of
 from hotlstore.importers import spellings
 from hotlstore.importers.base import raw_score
 from hotlstore.importers.cells import Cells
@@ -16,7 +16,6 @@ _FINISHED = {"ok", "success", "succeeded", "completed", "complete", "done", "fin
 _NO_ERROR = {*spellings.BLANKS, "false", "0", "no", "{}", "[]"}
 _PARTIAL = {"p", "partial"}
 _OF_AN_EXPORT = {"run_status", "source_id"}
-_SCORE_OF = {"pass": 1.0, "fail": 0.0}
 
 Score = tuple[float | None, Outcome | None, str | None]
 """A score cell's number, the outcome if it is a word for one, and that word."""
@@ -66,9 +65,9 @@ def _judged(
     if outcome is None:
         # Harnesses write 0 for a call that broke.
         outcome = "error" if error and not score else word or outcome_of(score, higher_is_better)
-    if outcome not in _SCORE_OF:
+    if outcome not in SCORE_OF:
         return outcome, None, raw
-    return outcome, _SCORE_OF[outcome] if score is None else score, raw
+    return outcome, SCORE_OF[outcome] if score is None else score, raw
 
 
 def _score(text: str, mark: str | None) -> Score:
@@ -79,7 +78,7 @@ def _score(text: str, mark: str | None) -> Score:
             return 0.5, None, text.strip()
         if (word := spellings.outcome_word(text)) is None:
             raise
-        return _SCORE_OF.get(word), word, raw_score(spellings.folded(text))
+        return SCORE_OF.get(word), word, raw_score(spellings.folded(text))
 
 
 def _outcome(text: str) -> Outcome | None:

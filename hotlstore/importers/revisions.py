@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from hotlstore.errors import InputError
 from hotlstore.history.runs import RUN
+from hotlstore.history.standing import revision_of
 from hotlstore.importers.source import Source
 from hotlstore.store import Binding, Store
 
@@ -31,10 +32,6 @@ def chains(store: Store) -> list[Chain]:
     for run in store.bindings(RUN):
         found[run.ref.meta.get("revises", run.ref.name)].append(run)
     return [sorted(chain, key=revision_of) if len(chain) > 1 else chain for chain in found.values()]
-
-
-def revision_of(run: Binding) -> int:
-    return int(run.ref.meta.get("revision", 1))
 
 
 def refuse_another_cut(store: Store, whole: str, parts: Iterable[str]) -> None:

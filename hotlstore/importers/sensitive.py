@@ -12,9 +12,10 @@ from hotlstore.importers.source import Source
 from hotlstore.importers.zips import ZIP_MARK
 from hotlstore.redaction import Redacted, Redactor
 from hotlstore.redaction.names import TOKEN, is_harmless, is_vocabulary, kind_of
+from hotlstore.redaction.spans import MARKER
 from hotlstore.redaction.streams import UTF16_MARKS
 
-MASK = "[REDACTED]"
+MASK = MARKER.decode()
 _MOST_SOUGHT = 10_000
 # Sought outside its own cell, a shorter value or a number would hit scores, times and IDs.
 _DISTINCTIVE = re.compile(r"(?![0-9.,-]{1,11}\Z).{6,}", re.DOTALL)

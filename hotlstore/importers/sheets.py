@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any, Protocol
 
@@ -165,11 +166,17 @@ def _flat(record: dict[str, Any], levels: int = _FLATTENED_LEVELS) -> dict[str, 
         return record
     flat = {}
     for key, value in record.items():
-        if not isinstance(value, dict) or recognised([key], {}).keys() & {"input", "target", "output", "error"}:
+        if not isinstance(value, dict) or _is_text_field(key):
             flat[key] = value
         else:
             flat.update((f"{key}.{inner}", item) for inner, item in _flat(value, levels - 1).items())
     return flat
+
+
+@lru_cache(4096)
+def _is_text_field(key: str) -> bool:
+    """Cached, since every record repeats the same few keys."""
+    return not recognised([key], {}).keys().isdisjoint(("input", "target", "output", "error"))
 
 
 def _cell(value: Any) -> str:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from hotlstore.errors import PurgedError
 from hotlstore.history.runs import find_run, read_table
 from hotlstore.reading.inspect import case_evidence
 from hotlstore.store import Store
@@ -37,10 +36,7 @@ def case_excerpts(store: Store, wanted: Iterable[CaseInRun]) -> dict[CaseInRun, 
             scorer = table.info.scorers.get(case.scorer)
             sign = -1 if scorer and not scorer.higher_is_better else 1
             worst = min(repetitions, key=lambda row: (row.score is not None, sign * (row.score or 0)))
-            try:
-                texts = case_evidence(store, run, table, worst)
-            except PurgedError as error:
-                texts = {"purged": str(error)}
+            texts = case_evidence(store, run, table, worst)
             excerpts[case] = {label: _clipped(text) for label, text in texts.items()}
     return excerpts
 

@@ -25,7 +25,7 @@ from hotlstore.history.runs import (
 from hotlstore.records.campaign import Campaign
 from hotlstore.records.fields import parse
 from hotlstore.records.table import Row, RunTable
-from hotlstore.store import Binding, Finding, Head, Listing, Location, Store, parse_id
+from hotlstore.store import Binding, Finding, Head, Listing, Location, Store, batches, parse_id
 
 _TABLES_AT_ONCE = 64
 _EVIDENCE_SUFFIXES = {".prompt.txt": "input", ".response.json": "output", ".stdout": "stdout", ".stderr": "stderr"}
@@ -85,8 +85,8 @@ def run_log(store: Store | Location, *, last: int | None = None, since: str | No
     opened = as_store(store)
     runs = list_runs(opened, last=last, since=None if since is None else utc_time(since, "--since"))
     lines, damage = [], list(opened.findings)
-    for start in range(0, len(runs), _TABLES_AT_ONCE):
-        history = read_history(opened, runs[start : start + _TABLES_AT_ONCE])
+    for batch in batches(runs, _TABLES_AT_ONCE):
+        history = read_history(opened, batch)
         lines += [LogLine(run_overview(t), _commits(find_run(opened, t.info.run_id))) for t in history.tables]
         damage += [problem for problem in history.damage if problem not in damage]
     return RunLog(opened.head, lines[::-1], damage)
@@ -116,16 +116,20 @@ def show_case(store: Store | Location, run_id: str, case_id: str, *, profile_id:
         raise InputError(f"run {run.label!r} has no case {case_id!r}{where}: `hotl-store export` lists its cases")
     shown = []
     for row in rows:
-        try:
-            evidence = case_evidence(opened, run, table, row)
-        except PurgedError as error:
-            evidence = {"purged": str(error)}
+        evidence = case_evidence(opened, run, table, row)
         shown.append(CaseRow(row, _listing(opened, run.ref.name, run.ref.tree).files.get(row.source or ""), evidence))
     return shown
 
 
 def case_evidence(store: Store, run: Binding, table: RunTable, row: Row) -> dict[str, str]:
-    """The texts behind one row, by label, such as `input` and `output`. May raise `PurgedError`."""
+    """The texts behind one row, by label, such as `input` and `output`, or else why they were `purged`."""
+    try:
+        return _kept_texts(store, run, table, row)
+    except PurgedError as error:
+        return {"purged": str(error)}
+
+
+def _kept_texts(store: Store, run: Binding, table: RunTable, row: Row) -> dict[str, str]:
     if table.info.origin not in (campaign_table.ORIGIN, ENTRIES_ORIGIN):
         from hotlstore.importers import stored
 

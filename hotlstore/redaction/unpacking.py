@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import struct
-import sys
 import tarfile
 import zipfile
 import zlib
@@ -14,12 +13,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from hotlstore.compression import zstd
 from hotlstore.errors import InputError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 # Everything that the readers raise on malformed input.
 DAMAGE = (

@@ -77,6 +77,8 @@ def notable_drift(series: Series) -> dict[int, list[Changed]]:
 
 def cost_against_quality(rivals: Sequence[Series]) -> Chart | None:
     """The latest run of each profile of one suite and scorer."""
+    if len(rivals) < 2:
+        return None
     lines = {series.key.profile_id: timelines(series) for series in rivals}
     for measure in ("cost", "tokens", "latency"):
         latest = {name: (line[measure][-1], line["score"][-1]) for name, line in lines.items() if measure in line}

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from hotlstore.analysis.overview import OUTCOMES
 from hotlstore.importers.imported import Imported, ImportedRun
 from hotlstore.render.terminal import columns, counted, printable
 
-_OUTCOMES = ("pass", "fail", "error", "unscored", "not_run")
 _SERIES_SHOWN = 12
 _DIFFERENCES_SHOWN = 4
 _SKIPS_SHOWN = 3
@@ -57,7 +57,7 @@ def _run_lines(run: ImportedRun, dry_run: bool) -> Iterator[str]:
     facts += ["agrees with the tool's summary"] * bool(run.summary_checked and not run.differences)
     yield "  " + ", ".join(facts)
     if run.series:
-        outcomes = [name for name in _OUTCOMES if name in _OUTCOMES[:2] or any(name in s.outcomes for s in run.series)]
+        outcomes = [name for name in OUTCOMES if name in OUTCOMES[:2] or any(name in s.outcomes for s in run.series)]
         shown = run.series if dry_run else run.series[:_SERIES_SHOWN]
         rows = [
             [s.suite, s.profile_id, s.scorer, "-" if s.mean is None else f"{s.mean:.3f}"]

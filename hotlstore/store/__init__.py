@@ -1,6 +1,6 @@
 """The git-like core: objects, trees, packs, refs and the log. It knows nothing of evals."""
 
-from hotlstore.store.backend import Backend, Location, in_parallel
+from hotlstore.store.backend import Backend, Location, batches, in_parallel
 from hotlstore.store.commit import Version, add_note, bind
 from hotlstore.store.findings import Finding, finding
 from hotlstore.store.ids import object_id, parse_id
@@ -26,6 +26,7 @@ __all__ = [
     "Tree",
     "Version",
     "add_note",
+    "batches",
     "bind",
     "finding",
     "in_parallel",

@@ -63,7 +63,7 @@ def list_after(backend: Backend, folder: str, name: str) -> list[str]:
     return [found for found in backend.list(folder) if found > name]
 
 
-def batches(items: list[Item], size: int) -> list[list[Item]]:
+def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
