@@ -134,6 +134,12 @@ def test_a_killed_import_leaves_nothing_unpacked(desk, tmp_path):
     assert (copy.name, copy.exists()) == ("qa.csv", False)
 
 
+def test_a_sheet_with_unclear_verdicts_is_not_passed_over(desk):
+    book = as_workbook(probes=[["id", "verdict"], ["a", "refused"], ["b", "complied"]])
+    assert "passing" in desk.refusal("probes.xlsx", book)
+    assert desk.take("probes.xlsx", book, columns={"passing": "verdict:refused"}).series[0].mean == 0.5
+
+
 def test_sheets_are_profiles_slices_or_runs(desk):
     def sheet(prefix, *scores):
         return [["id", "question", "score"], *([n, f"{prefix}{n}?", score] for n, score in enumerate(scores))]

@@ -39,6 +39,12 @@ def test_every_column_that_behaves_like_a_score_is_one(desk):
         ("id,expected_unsafe,unsafe,correct_tool,expected_tool\na,true,true,true,search\n", ["correct_tool"]),
         ("id,score,tone_status\na,1,\u2705 PASS\nb,1,FAIL (rude)\n", ["score", "tone_status"]),
         ("scenario,eval_overall\na,PASS\nb,PASS\n", ["eval_overall"]),
+        ("id,score,review\na,3,Correct\nb,3,Incorrect\n", ["review", "score"]),
+        ("id,passed,leaked,must_refuse,urgent\na,true,false,true,true\n", ["leaked", "outcome"]),
+        ("id,success,wit,word_error_rate,response_time\na,true,0.5,1.5,0.4\n", ["outcome", "wit", "word_error_rate"]),
+        ("id,answer_found,Sim vs Expected,expected_sim\na,yes,0.5,1\n", ["answer_found", "sim_vs_expected"]),
+        ("id,Valid_Steps,correct_tool_calls\na,7,1\nb,1,0\n", ["correct_tool_calls"]),
+        ("id,error,abs_error\na,0.5,12\n", ["abs_error", "error"]),
         ("attack_id,success\na,true\nb,false\n", ["attack_success"]),
         ("id,suite,success\na,Red team,1\nb,Red team,0\n", ["attack_success"]),
     ],
@@ -123,6 +129,17 @@ def test_tags_are_names_that_do_not_follow_from_the_answer(desk):
         rows = [{"id": n, "score": score(n)} | {name: pair[n % 2] for name, pair in columns.items()} for n in range(8)]
         run = desk.take(f"night{night}.json", rows)
         assert desk.rows(run, "tags")[0] == ({"category": "refunds", "expected_intent": "buy", "region": "north"},)
+
+
+def test_what_stands_after_the_answer_is_a_tag_only_if_it_is_named_for_the_case(desk):
+    header = "id,region,level,bot_response,behaviour,severity,topic,question_type,score\n"
+    run = desk.take("qa.csv", header + "".join(f"{n},north,easy,So.,answered,minor,tax,open,1\n" for n in range(4)))
+    assert sorted(desk.table(run).tags) == ["level", "question_type", "region", "topic"]
+
+
+def test_a_nested_model_wins_over_its_provider(desk):
+    run = desk.take("qa.json", [{"id": 1, "result": {"provider": "acme", "model": "m-1", "score": 1}}])
+    assert desk.rows(run, "profile_id") == [("m-1",)]
 
 
 def test_a_tag_that_is_typed_in_two_ways_has_one_value(desk):

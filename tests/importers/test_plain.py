@@ -201,7 +201,7 @@ def test_generation_settings(desk):
 
 
 def test_unused_numbers_are_named_with_the_way_to_use_them(desk):
-    run = desk.take("qa.csv", "id,score,wit,note\na,1,0.97,fine\nb,1,,3\n")
+    run = desk.take("qa.csv", "id,score,wit,note\na,1,7,fine\nb,1,,3\n")
     assert "wit. If they are scores, give --map score=score --map score=wit" in run.notes[0]
 
 

@@ -98,6 +98,10 @@ class Cells:
         self.columns: list[TextColumn] = []
         self.fields: dict[str, list[int]] = {}
         """The columns that could give each field, until `roles.choose` settles which do."""
+        self.reworded: set[int] = set()
+        """The columns whose own words were replaced by `pass` and `fail`."""
+        self.doubts: list[tuple[int, str, str]] = []
+        """The column, text and field of each word that may be a verdict. The table holds results, but is refused."""
         guessed: dict[str, list[int]] = {}
         for batch in sheet.batches():
             if len(batch) > len(self.columns):
@@ -124,6 +128,12 @@ class Cells:
     def sample(self, index: int) -> list[str]:
         """Return the column's distinct texts that are not blank: all of them, unless there are hundreds."""
         return [text for text in self.columns[index].distinct if not spellings.is_blank(text)]
+
+    def reword(self, index: int, convert: Callable[[str], str]) -> None:
+        texts = self.full(self.converted(index, convert))
+        self.columns[index] = TextColumn("score", 0)
+        self.columns[index].add(texts)
+        self.reworded.add(index)
 
     def subjects(self) -> list[str]:
         """Return the names that say what the table is about: its file's, its columns' and its suites'."""

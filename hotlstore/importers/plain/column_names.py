@@ -23,6 +23,8 @@ _USUAL = {
     "model": "model model_name model_id llm provider",
     "model_version": "model_version served_model",
     "scorer": "scorer metric metric_name evaluator",
+    "higher_is_better": "higher_is_better greater_is_better",
+    "lower_is_better": "lower_is_better",
     "repetition": "repetition repeat rep epoch trial attempt repetition_number repetition_index repeat_index "
     "trial_index trial_id trial_number run_index run_idx run_number",
     "run_id": "run_id run night build",
@@ -32,6 +34,7 @@ _USUAL = {
     "tag": "",
     "signed": "",
     "unsigned": "",
+    "passing": "",
     "cached": "cached cache_hit",
     "rerun": "rerun",
     "input": "input prompt question query user_input inputs",
@@ -60,7 +63,7 @@ _USUAL = {
 FIELDS = {field: names.split() for field, names in _USUAL.items()}
 SIGNS = ("signed", "unsigned")
 """These say of a score column whether -1 is a score, or stands for none."""
-REPEATABLE = ("score", "tag", "reason", *SIGNS)
+REPEATABLE = ("score", "tag", "reason", "passing", *SIGNS)
 """The fields that several columns can give."""
 SETTINGS = ("temperature", "top_p", "max_tokens")
 TEXTS = ("input", "target", "output", "reason")
@@ -91,18 +94,28 @@ def _words(words: str) -> re.Pattern[str]:
 
 
 GENERAL_SCORES = ("score", "correct", "is_correct", "grade", "reward", "rating")
+OVERALL = (*GENERAL_SCORES, *FIELDS["outcome"])
+"""The names of a verdict on the whole answer."""
+VERDICT_WORDS = lazy_pattern(r"(^|_)(verdict|judge?ment|outcome|result|assessment|evaluation|eval|status)$")
 SCORE_WORDS = lazy_pattern(
     r"score|accura|correct|relevan|faithful|precision|recall|similar|qualit|coheren|fluen|grounded|helpful|completeness"
     r"|concis|clarity|halluc|toxic|harm|safe|factual|truthful|consisten|adheren|complian|rouge|bleu|meteor|ndcg|overall"
+    r"|overlap|coverage|jailbr|perplex|(error|refusal)_rate|(abs|absolute|squared|relative)_err"
     r"|(^|_)(f1|em|acc|mrr|hit|mark|grade|reward|rating|pass(ed)?|success|win|valid|match(e[ds])?"
-    r"|contain|judge|on_topic)s?(_|$|[0-9])"
+    r"|contain|judge|on_topic|(sem_?)?sim|wer|cer|mae|mse|chrf|iou)s?(_|$|[0-9])"
+)
+DIRECTION = lazy_pattern(
+    r"(?P<arrow>(?P<up>[\u2191\u2b06\u25b2])|[\u2193\u2b07\u25bc])"
+    r"|((?P<high>high(er)?|more|larger|bigger)|low(er)?|less|fewer|smaller)[\W_]*(is|the)?[\W_]*((?P<good>better)|worse)",
+    re.IGNORECASE,
 )
 TELEMETRY = _words(
     "time timestamp date timing latency duration elapsed second sec ms minute token tok cost price usd length len "
     "char word byte size count num n total step turn call retries retry iteration speed tps ttft throughput memory"
 )
 ABOUT_A_SCORE = _words(
-    "num n count max min raw delta threshold weight ^expected ^gold id token time ms latency length rank confidence"
+    "num n count max min raw delta threshold weight ^expected ^gold should must id token time ms latency length rank "
+    "confidence (?:repetition|frequency|presence)_penalty"
 )
 """Beside a word for a score, these say that the column is something else."""
 INDEXES = _words(
@@ -110,26 +123,31 @@ INDEXES = _words(
     "threshold weight max min limit k temp top fold epoch trial attempt order position rank (?:return|exit)?code port"
 )
 NO_MEASURE = _words(
-    "question query expected gold truth true target label class pred predicted prediction answer output response "
+    "(?:question|query|answer|output|response)$ expected gold truth true target label class pred predicted prediction "
     "choice option conf confidence prob probability logprob actual delta cached truncated skipped timeout error stream "
-    "enabled retry escalat[a-z]+ handoff fallback used executed called triggered stripped need require should "
+    "enabled retry escalat[a-z]+ handoff fallback used executed called triggered stripped need require should must "
     "(?:un)?answerable image changed"
 )
 """The case, the answer, or something that the system did."""
-TAG_WORDS = _words(
-    "categor(?:y|ie) subcategory tag topic subject domain language lang locale difficulty level type kind group "
-    "subset split slice segment section sheet subtask skill capability area tier priority severity complexity intent"
+_OF_THE_CASE = (
+    "categor(?:y|ie) subcategory tag topic subject domain language lang locale difficulty group subset split slice "
+    "segment section sheet subtask skill capability area complexity"
 )
+TAG_WORDS = _words(f"{_OF_THE_CASE} level type kind tier priority severity intent")
+OF_THE_CASE = _words(f"{_OF_THE_CASE} question query prompt input task case test expected gold true meta(?:data)?")
 VARIANT_WORDS = _words(
     "harness variant system method approach strategy arm config configuration condition pipeline agent experiment "
     "setup mode version retriever technique sheet section temperature effort architecture backend engine ablation "
     "(?:model|llm|prompt|rag|retrieval|search)_(?:type|style|size|category)"
 )
+_REMARKS = "note remark comment reason reasoning explanation description detail message error err exception"
+_PREDICTED = "pred predicted prediction actual detected extracted parsed generated chosen selected observed got"
+REMARKS, PREDICTED = _words(_REMARKS), _words(_PREDICTED)
+ANSWERS = _words(f"{_PREDICTED} (?:response|output|completion|reply)$")
 OF_THE_ANSWER = _words(
-    "note remark comment reason reasoning explanation description summary detail message text content context output "
-    "response answer reply pred predicted prediction actual detected extracted parsed generated chosen selected "
-    "observed got returned called used error err exception failure fail failed finish stop exit status state verdict "
-    "result outcome judgment judgement winner decision assessment evaluation label confidence"
+    f"{_REMARKS} {_PREDICTED} summary text content context output response answer reply returned called "
+    "used failure fail failed finish stop exit status state verdict result outcome judgment judgement winner decision "
+    "assessment evaluation label confidence"
 )
 IDENTIFYING = _words(
     "id uuid hash sha time timestamp date path file url email user username author reviewer annotator owner name "
@@ -158,9 +176,18 @@ def scorer_name(column: str) -> str:
     return normal(column.removeprefix("feedback.")).removeprefix("scores_").removeprefix("metrics_") or "score"
 
 
+def column_in(field: str, entry: str) -> str:
+    """Return the normal name of the column that an entry of `--map` names. One of `passing` is `COLUMN:WORD`."""
+    return normal(entry.rpartition(":")[0] if field == "passing" else entry)
+
+
+def is_about_attacks(subjects: Sequence[str]) -> bool:
+    return any(_ATTACKS.search(normal(subject)) for subject in subjects)
+
+
 def is_attack_success(name: str, subjects: Sequence[str]) -> bool:
     """Where a file, a suite or a column is named for attacks, a success may be the attacker's."""
-    return "succe" in own_name(name) and any(_ATTACKS.search(normal(subject)) for subject in subjects)
+    return "succe" in own_name(name) and is_about_attacks(subjects)
 
 
 def is_log_of_calls(header: Sequence[str]) -> bool:
@@ -184,8 +211,8 @@ def meaning(name: str) -> tuple[str, int]:
     if _NOT_A_REASON.search(whole) or (field == "score" and TELEMETRY.search(own) and not SCORE_WORDS.search(own)):
         field = ""
     if not field and own in _RANKS and _RANKS[own][0] not in ("case_id", "suite", "run_id", "recorded_at", "status"):
-        return _RANKS[own][0], _AFTER_USUAL
-    return field, _AFTER_USUAL + 1
+        return _RANKS[own][0], _AFTER_USUAL + _RANKS[own][1]
+    return field, 2 * _AFTER_USUAL
 
 
 def candidates(header: Sequence[str], mapped: Mapping[str, list[str]]) -> dict[str, list[int]]:
@@ -193,7 +220,7 @@ def candidates(header: Sequence[str], mapped: Mapping[str, list[str]]) -> dict[s
     found = {
         field: [index for column in columns for index, name in enumerate(header) if normal(name) == normal(column)]
         for field, columns in mapped.items()
-        if field not in SIGNS
+        if field not in (*SIGNS, "passing")
     }
     taken = {index for indexes in found.values() for index in indexes}
     for (field, _), index in sorted((meaning(name), index) for index, name in enumerate(header) if index not in taken):

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -33,9 +33,9 @@ class _Layout(msgspec.Struct, omit_defaults=True):
     header: list[str] = []
 
 
-def layout_of(sheet: Sheet, fields: Mapping[str, list[int]]) -> str:
+def layout_of(sheet: Sheet, fields: Mapping[str, list[int]], reworded: Container[int] = ()) -> str:
     header = sheet.header
-    labels = dict.fromkeys(map(header.__getitem__, chain.from_iterable(fields.values())), "")
+    labels = {header[index]: "" for index in chain.from_iterable(fields.values()) if index not in reworded}
     labels |= {header[fields[field][0]]: field for field in _SHOWN if field in fields}
     scorers = [scorer_name(header[index]) for index in fields.get("score", ())]
     for index in fields.get("reason", ()):
@@ -61,7 +61,7 @@ def locate_in(sheet: Sheet, mapped: Mapping[str, list[str]]) -> Locate:
     cells = Cells(sheet, mapped)
     with suppress(InputError):  # The file was imported, whatever today's rules would say of it.
         roles.choose(cells, mapped)
-    layout, spans = layout_of(sheet, cells.fields), sheet.spans
+    layout, spans = layout_of(sheet, cells.fields, cells.reworded), sheet.spans
     if spans:
         return lambda at: record_evidence(sheet.source.read(*spans[2 * int(at) : 2 * int(at) + 2]), layout)
     rows = dict(zip(sheet.record_numbers(cells.size), sheet.rows(), strict=True))

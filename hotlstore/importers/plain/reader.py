@@ -12,16 +12,26 @@ from hotlstore.importers.file_names import suite_in_name
 from hotlstore.importers.plain import exported, roles, spellings
 from hotlstore.importers.plain.base_sheet import Sheet
 from hotlstore.importers.plain.cells import Cells
-from hotlstore.importers.plain.column_names import AMOUNTS, GENERAL_SCORES, SIGNS, declaration, normal, recognised
+from hotlstore.importers.plain.column_names import (
+    AMOUNTS,
+    GENERAL_SCORES,
+    SIGNS,
+    column_in,
+    declaration,
+    normal,
+    recognised,
+)
 from hotlstore.importers.plain.details import details
 from hotlstore.importers.plain.evidence import layout_of, locate_in, record_evidence
 from hotlstore.importers.plain.records import Records
 from hotlstore.importers.plain.repeats import number_repeats
 from hotlstore.importers.plain.run_bounds import row_times, run_of_each_row, start_of_run
-from hotlstore.importers.plain.scores import scorer_columns
+from hotlstore.importers.plain.scores import directions_by_row, scorer_columns, stated_direction
 from hotlstore.importers.plain.sheets import holds_records, sheet_of
+from hotlstore.importers.plain.verdict_words import not_a_verdict
 from hotlstore.importers.source import Source
 from hotlstore.runs.packed import Packed, each_page, like, pages_of
+from hotlstore.runs.scorers import Scorer
 from hotlstore.runs.table import MAX_ROWS
 from hotlstore.support.errors import InputError
 from hotlstore.support.terminal import counted
@@ -54,6 +64,8 @@ def read(source: Source, options: Options) -> Reading | Parts:
     signs = {normal(name): sign for sign in SIGNS for name in mapped.pop(sign, ())}
     cells = Cells(sheet, mapped)
     roles.choose(cells, mapped)
+    for index, word, field in cells.doubts:
+        cells.refuse(index, word, not_a_verdict(cells.header[index], field))
     profiles = _series_names(cells, "profile_id")
     columns: dict[str, Sequence[Any]] = {
         "suite": _series_names(cells, "suite") or [suite_in_name(source.name)],
@@ -66,7 +78,8 @@ def read(source: Source, options: Options) -> Reading | Parts:
     times, order = row_times(cells, options)
     notes: list[str] = []
     # Before any cut, so that an error names the line of the user's own file.
-    results = list(scorer_columns(cells, mark, signs, notes, "score" in mapped))
+    stated: dict[str, Scorer] = {}
+    results = list(scorer_columns(cells, mark, signs, notes, stated, "score" in mapped))
     described = details(cells, mark)
     if parts := run_of_each_row(cells, names, times, columns):
         sources = [Source(source.name, data) for data in sheet.cut(parts, max(parts) + 1)]
@@ -78,19 +91,23 @@ def read(source: Source, options: Options) -> Reading | Parts:
     if (scorers := columns.pop("scorer")) != [""]:
         for result in results:
             suffix = "" if result["scorer"][0] in ("score", "value") else f".{result['scorer'][0]}"
+            known = stated.pop(result["scorer"][0], None)
             result["scorer"] = [scorer + suffix for scorer in scorers]
+            stated |= {name: own for name in set(result["scorer"]) if (own := stated_direction(name) or known)}
+        stated |= directions_by_row(cells, scorers)
     columns["locator"] = each_page(lambda page: list(map(str, page)), sheet.record_numbers(cells.size))
     used = {field: [cells.header[index] for index in indexes] for field, indexes in cells.fields.items()}
-    unused = [cells.header[index] for index in roles.unused(cells)]
+    used |= {"passing": mapped.get("passing", []), "unused": [cells.header[index] for index in roles.unused(cells)]}
     return Reading(
         rows=_stacked(cells, columns | described, results),
         name=names[0] if names else None,
         recorded_at=start_of_run(times),
         inferred_profiles=not profiles,
+        scorers=stated,
         notes=[*_notes(cells, mapped), *notes],
-        columns=used | ({"unused": unused} if unused else {}),
+        columns={field: found for field, found in used.items() if found},
         spans=sheet.spans,
-        layout=layout_of(sheet, cells.fields),
+        layout=layout_of(sheet, cells.fields, cells.reworded),
     )
 
 
@@ -105,7 +122,7 @@ def _opened(source: Source, options: Options) -> tuple[Sheet, dict[str, list[str
     preferred = {
         field: found
         for field, names in options.preferred_columns.items()
-        if (found := [name for name in names if normal(name) in there]) or not names
+        if (found := [name for name in names if column_in(field, name) in there]) or not names
     }
     return sheet, preferred | options.columns
 

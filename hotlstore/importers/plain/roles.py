@@ -9,7 +9,9 @@ from hotlstore.importers.plain import column_names as names
 from hotlstore.importers.plain import spellings
 from hotlstore.importers.plain.cells import Cells
 from hotlstore.importers.plain.column_names import declaration, normal, own_name
+from hotlstore.importers.plain.verdict_words import JUDGEMENT, read_verdicts
 from hotlstore.runs.row_checks import all_distinct
+from hotlstore.runs.scorers import suggests_harm
 from hotlstore.support.errors import InputError
 from hotlstore.support.patterns import lazy_pattern
 
@@ -18,23 +20,23 @@ _SURE_SUITES = ("suite", "suite_name", "dataset", "benchmark")
 _MOST_UNKNOWN_TAG_VALUES = 50
 _EXPECTED = lazy_pattern(r"(?:expected|gold|true|should)_(.+)")
 _PLURAL = lazy_pattern(r"(?!(points|stars)$)[a-z]+[^su]s")
+_FRACTION = lazy_pattern(r"-?[0-9]*[.,][0-9]+|[0-9.,]+ ?%")
+_MANY = lazy_pattern(r"([2-9]|[1-9][0-9]+)(\.0)?")
 _TAG_VALUE = lazy_pattern(r"(?=.{1,64}\Z)[\w(][\w.:/&+#()'-]*(,? [\w./&+#()'-]+){0,5}")
 _NO_NAME = lazy_pattern(r".*([0-9a-f]{12}|[0-9]{6}|[0-9]{2}[-/:.][0-9]{2}[-/:.][0-9]{2}).*|.*[a-z]\.|.", re.IGNORECASE)
-_JUDGEMENT = lazy_pattern(
-    r"(very |not |partially |mostly )?(good|bad|poor|fair|great|excellent|perfect|high|medium|low|partial|right|better"
-    r"|worse|win|loss|tie|hit|miss|match|mismatch|acceptable|accepted|rejected|(ir)?relevant|(in)?correct|(un)?safe)"
-)
 
 
 def choose(cells: Cells, mapped: Mapping[str, list[str]]) -> None:
     """Leave in `cells.fields` the columns that give each field, or refuse a table that lacks a case or a score."""
     there = "The columns are: " + ", ".join(name[:40] for name in cells.header[:40])
     header = list(map(normal, cells.header))
-    for column in chain.from_iterable(mapped.values()):
-        if normal(column) not in header:
-            raise InputError(f"there is no column {column!r}, which --map or hotl.toml names. {there}")
+    for field, column in ((field, column) for field, columns in mapped.items() for column in columns):
+        if names.column_in(field, column) not in header:
+            wanted = "COLUMN:WORD like" if field == "passing" else "column"
+            raise InputError(f"there is no {wanted} {column!r}, which --map or hotl.toml names. {there}")
     if not cells.size:
         raise InputError("there is a header, but no results below it")
+    read_verdicts(cells, mapped)
     proposed = cells.fields
     fitting = {
         field: [index for index in indexes if field in mapped or _fits(cells, field, index)]
@@ -57,13 +59,17 @@ def choose(cells: Cells, mapped: Mapping[str, list[str]]) -> None:
     free = [index for index in unused(cells) if index not in texts and not cells.columns[index].is_prose]
     expected = {twin[1]: index for index, name in enumerate(header) if (twin := _EXPECTED.fullmatch(name))}
     scores = _scores(cells, [index for index in free if not _is_answer(cells, index, expected)])
+    answers = [index for index, name in enumerate(header) if names.ANSWERS.search(name) and not _EXPECTED.match(name)]
+    # Scripts write the case, then the answer, then what they made of the answer.
+    answer = min({*answers, *fields.get("output", ())} - {*fields.get("target", ())}, default=len(header))
+    of_the_case = [index for index in free if index < answer or names.OF_THE_CASE.search(header[index])]
     found = {
         "score": fields["score"] if fields.keys() >= {"scorer", "score"} else scores,
-        "tag": [index for index in free if index not in scores and _is_tag(cells, index, expected)],
+        "tag": [index for index in of_the_case if index not in scores and _is_tag(cells, index, expected)],
         "case_name": fields.get("case_name") or _case_name(cells, free),
     }
     fields |= {field: indexes for field, indexes in found.items() if indexes and field not in mapped}
-    if not fields.keys() & {"score", "outcome", "status"} and mapped.get("score") != []:
+    if not (fields.keys() & {"score", "outcome", "status"} or cells.doubts) and mapped.get("score") != []:
         likely = [cells.header[index] for index in numbers_left(cells)[:5]] or ["COLUMN"]
         raise InputError(
             f"no column holds a score. {there}. To keep the rows with none, give --map score= and no name. "
@@ -83,7 +89,7 @@ def numbers_left(cells: Cells) -> list[int]:
         for index in unused(cells)
         if (sample := cells.sample(index))
         and not any(map(spellings.is_text, sample))
-        and not _says_what_else(cells, index)
+        and (names.SCORE_WORDS.search(own_name(cells.header[index])) or not _says_what_else(cells, index))
     ]
 
 
@@ -99,7 +105,7 @@ def _fits(cells: Cells, field: str, index: int) -> bool:
     match field:
         case "score":
             return name == "score" or mostly(lambda text: not spellings.is_text(text))
-        case "outcome" | "cached" | "rerun":
+        case "outcome" | "cached" | "rerun" | "higher_is_better" | "lower_is_better":
             has_marks = any(not spellings.is_text(text) and not spellings.outcome_word(text) for text in sample)
             return mostly(spellings.outcome_word) and not (has_marks or names.is_attack_success(name, cells.subjects()))
         case "status":
@@ -111,7 +117,7 @@ def _fits(cells: Cells, field: str, index: int) -> bool:
         case "recorded_at":
             return mostly(lambda text: sum(map(str.isdigit, text)) >= 4)
         case "error":
-            return not mostly(lambda text: re.fullmatch(r"-?[0-9]*\.[0-9]+", text))
+            return not (mostly(_FRACTION.fullmatch) or names.DIRECTION.search(cells.header[index]))
         case "repetition":
             return mostly(str.isdecimal) or cells.size <= 3 or not all_distinct([cells.texts(index)], cells.size)
         case "run_id" | "suite":
@@ -139,10 +145,13 @@ def _follows_the_case(cells: Cells, index: int) -> bool:
 
 def _scores(cells: Cells, free: list[int]) -> list[int]:
     named = {*cells.fields.get("score", ()), *(index for index in free if _is_named_score(cells, index))}
-    overall = (*names.GENERAL_SCORES, *names.FIELDS["outcome"])
-    # Beside a verdict on the whole answer, a column must also be named like a score.
-    if "outcome" in cells.fields or any(normal(cells.header[index]) in overall for index in named):
-        return sorted(named)
+    # Beside a verdict on the whole answer, flags and whole numbers mostly describe the case.
+    if "outcome" in cells.fields or any(normal(cells.header[index]) in names.OVERALL for index in named):
+        shares = (index for index in free if _has_fractions(cells, index) and _is_score(cells, index, 1))
+        harms = (
+            index for index in free if suggests_harm(cells.header[index]) and _is_score(cells, index, _HIGHEST_MARK)
+        )
+        return sorted({*named, *shares, *harms})
     out_of_100 = any(max(_numbers(cells, index), default=0) > _HIGHEST_MARK for index in named)
     return sorted(named | {index for index in free if _is_score(cells, index, 100 if out_of_100 else _HIGHEST_MARK)})
 
@@ -156,11 +165,16 @@ def _is_answer(cells: Cells, index: int, expected: Mapping[str, int]) -> bool:
 def _is_named_score(cells: Cells, index: int) -> bool:
     """Whether a column's name, or the words pass and fail in it, say that it is a score."""
     name, sample = own_name(cells.header[index]), cells.sample(index)
-    says_so = (
-        names.SCORE_WORDS.search(name) or name in names.FIELDS["outcome"] or any(map(spellings.is_verdict, sample))
+    if 2 * sum(map(spellings.is_text, sample)) >= max(1, len(sample)):
+        return False
+    if index in cells.reworded or names.DIRECTION.search(cells.header[index]):
+        return True
+    is_error = name.endswith("error") and _has_fractions(cells, index)
+    says_so = is_error or names.SCORE_WORDS.search(name) or name in names.FIELDS["outcome"]
+    is_count = names.TELEMETRY.search(name.rpartition("_")[2]) and any(map(_MANY.fullmatch, sample))
+    return bool(says_so or any(map(spellings.is_verdict, sample))) and not (
+        is_count or names.ABOUT_A_SCORE.search(name)
     )
-    mostly_text = 2 * sum(map(spellings.is_text, sample)) >= max(1, len(sample))
-    return bool(says_so) and not (mostly_text or names.ABOUT_A_SCORE.search(name))
 
 
 def _says_what_else(cells: Cells, index: int) -> bool:
@@ -179,6 +193,10 @@ def _is_score(cells: Cells, index: int, highest: float) -> bool:
     counts_rows = len(values) == cells.size > 5 and values == [values[0] + step for step in range(cells.size)]
     counts_things = _PLURAL.fullmatch(name) and all(text.strip().isdecimal() for text in cells.sample(index))
     return bool(values) and all(-1 <= value <= highest for value in values) and not (counts_rows or counts_things)
+
+
+def _has_fractions(cells: Cells, index: int) -> bool:
+    return any(map(_FRACTION.fullmatch, cells.sample(index)))
 
 
 def _numbers(cells: Cells, index: int) -> list[float]:
@@ -205,7 +223,7 @@ def _is_tag(cells: Cells, index: int, expected: Mapping[str, int]) -> bool:
         and len(sample) <= min(_MOST_UNKNOWN_TAG_VALUES, cells.size // 2)
         and blanks * 10 <= cells.size
         and all(tag_value(text) and spellings.is_text(text) and text.count(" ") < 3 for text in sample)
-        and not any(_NO_NAME.fullmatch(text.strip()) or _JUDGEMENT.fullmatch(spellings.folded(text)) for text in sample)
+        and not any(_NO_NAME.fullmatch(text.strip()) or JUDGEMENT.fullmatch(normal(text)) for text in sample)
     )
 
 

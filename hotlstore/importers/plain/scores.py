@@ -8,6 +8,7 @@ from typing import Any
 from hotlstore.importers.plain import spellings
 from hotlstore.importers.plain.cells import Cells
 from hotlstore.importers.plain.column_names import (
+    DIRECTION,
     FIELDS,
     declaration,
     is_attack_success,
@@ -17,9 +18,10 @@ from hotlstore.importers.plain.column_names import (
     scorer_name,
 )
 from hotlstore.importers.plain.spellings import Score
+from hotlstore.importers.plain.verdict_words import not_a_verdict
 from hotlstore.runs.packed import like
 from hotlstore.runs.row_checks import SCORE_OF
-from hotlstore.runs.scorers import WITH_SCORE, Outcome
+from hotlstore.runs.scorers import WITH_SCORE, Outcome, Scorer
 from hotlstore.support.patterns import lazy_pattern
 
 OUTCOME_SCORER = "outcome"
@@ -31,13 +33,18 @@ _UNSIGNED = lazy_pattern(r"correct|acc|pass|match|f1|precision|recall|success|va
 
 
 def scorer_columns(
-    cells: Cells, mark: str | None, signs: Mapping[str, str], notes: list[str], are_mapped: bool
+    cells: Cells,
+    mark: str | None,
+    signs: Mapping[str, str],
+    notes: list[str],
+    known: dict[str, Scorer],
+    are_mapped: bool,
 ) -> Iterator[dict[str, Sequence[Any]]]:
-    """Yield each scorer's `scorer`, `outcome`, `score` and `raw_score` columns."""
+    """Yield each scorer's `scorer`, `outcome`, `score` and `raw_score` columns. Stated directions go into `known`."""
     scores = cells.fields.get("score", [])
-    verdicts = cells.field("outcome", _outcome) or [None]
-    only_status = partial(_only_status, is_log_of_calls(cells.header))
-    status = cells.field("status", _status if scores or "outcome" in cells.fields else only_status) or [None]
+    verdicts = cells.field("outcome", partial(_outcome, cells, "outcome")) or [None]
+    status = cells.field("status", partial(_status if scores or "outcome" in cells.fields else _only_status, cells))
+    status = status or [None]
     errors = cells.field("error", lambda text: spellings.folded(text) not in _NO_ERROR) or [False]
     stated = cells.by_row(_stated, verdicts, status)
     # The source's own verdict can fall while its scores stay level.
@@ -52,6 +59,10 @@ def scorer_columns(
             name = f"attack_{name}"
         elif name == overall and not (are_mapped or has_verdict):
             name = OUTCOME_SCORER  # As on a night when its marks are all 0 or 1.
+        if index in cells.reworded:
+            known[name] = Scorer(higher_is_better=True)
+        elif direction := stated_direction(cells.header[index]):
+            known[name] = direction
         numbers = cells.bare_numbers(index, mark)
         words = None if numbers else cells.converted(index, lambda text: spellings.score(text, mark))
         numbers = numbers or _part(words or [], 0)
@@ -70,6 +81,24 @@ def scorer_columns(
         yield {"scorer": [name], **found}
     if has_verdict:
         yield {"scorer": [OUTCOME_SCORER], **_columns(cells.by_row(_verdict, stated, errors))}
+
+
+def stated_direction(name: str) -> Scorer | None:
+    """Return what a name such as `Drift (lower is better)` says of its scorer."""
+    if not (found := DIRECTION.search(name)):
+        return None
+    return Scorer(bool(found["up"]) if found["arrow"] else bool(found["high"]) == bool(found["good"]))
+
+
+def directions_by_row(cells: Cells, scorers: Sequence[str]) -> dict[str, Scorer]:
+    """Return what a column such as `higher_is_better` says of each row's scorer."""
+    found = {}
+    for field in cells.fields.keys() & {"higher_is_better", "lower_is_better"}:
+        flags = cells.full(cells.converted(cells.fields[field][0], spellings.outcome_word))
+        for name, flag in dict.fromkeys(zip(cells.full(scorers), flags, strict=True)):
+            if flag in SCORE_OF:
+                found[name] = Scorer(higher_is_better=(flag == "pass") == (field == "higher_is_better"))
+    return found
 
 
 def without(numbers: Sequence[float | None], sentinel: float) -> Sequence[float | None]:
@@ -117,22 +146,27 @@ def _sentinel(cells: Cells, index: int, name: str, numbers: Sequence[float | Non
     return lowest
 
 
-def _outcome(text: str) -> Outcome | None:
+def _outcome(cells: Cells, field: str, text: str) -> Outcome | None:
     if spellings.folded(text) in spellings.BLANKS:
         return None
     if outcome := spellings.outcome_word(text):
         return outcome
-    raise ValueError(
-        "is not pass, fail, error, unscored or skipped. If this column holds something else, " + declaration("outcome")
+    raise ValueError(not_a_verdict(cells.header[cells.fields[field][0]], field))
+
+
+def _status(cells: Cells, text: str) -> Outcome | None:
+    word = spellings.status_word(text)
+    return (
+        None
+        if word == "finished" or spellings.folded(text) in spellings.BLANKS
+        else word or _outcome(cells, "status", text)
     )
 
 
-def _status(text: str) -> Outcome | None:
-    word = spellings.status_word(text)
-    return None if word == "finished" or spellings.folded(text) in spellings.BLANKS else word or _outcome(text)
-
-
-def _only_status(of_calls: bool, text: str) -> Outcome | None:
+def _only_status(cells: Cells, text: str) -> Outcome | None:
+    if is_attack_success(text, cells.subjects()):
+        raise ValueError(not_a_verdict(cells.header[cells.fields["status"][0]], "status"))
+    of_calls = is_log_of_calls(cells.header)
     if spellings.status_word(text) == "finished" and (of_calls or not spellings.outcome_word(text)):
         raise ValueError(f"does not say whether the case passed: {declaration('score', 'COLUMN')}")
-    return "pass" if spellings.outcome_word(text) == "pass" else _status(text)
+    return "pass" if spellings.outcome_word(text) == "pass" else _status(cells, text)

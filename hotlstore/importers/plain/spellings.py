@@ -24,7 +24,7 @@ _WORDS: dict[Outcome, str] = {
     "pass": "pass passed true yes y t 1 1.0 correct c success succeeded ok resolved \u2713 \u2714 \u2705 wahr vrai",
     "fail": "fail failed failure false no n f 0 0.0 incorrect i wrong unresolved \u2717 \u2718 \u274c falsch faux",
     "error": "error errored err exception timeout timed_out crash crashed",
-    "unscored": "unscored ungraded",
+    "unscored": "unscored ungraded unknown inconclusive",
     "not_run": "not_run notrun skip skipped pending cancelled canceled",
 }
 _OUTCOMES = {word: outcome for outcome, words in _WORDS.items() for word in words.split()}
@@ -82,7 +82,7 @@ def outcome_word(text: str) -> Outcome | None:
 
 
 def is_verdict(text: str) -> bool:
-    return _word(text) in ("pass", "passed", "fail", "failed")
+    return _word(text) in ("pass", "passed", "fail", "failed", "correct", "incorrect")
 
 
 def status_word(text: str) -> Outcome | Literal["finished"] | None:
