@@ -142,7 +142,8 @@ class _NewVersion:
                 info.recorded_at = old.recorded_at
             labels = old.context.labels | context.labels
             round_key, commit = context.round or old.context.round, context.commit or old.context.commit
-            context = replace(context, round=round_key, commit=commit, labels=labels)
+            gate = context.gate or old.context.gate
+            context = replace(context, round=round_key, commit=commit, labels=labels, gate=gate)
             info.supersedes, info.revision = old.supersedes, old.revision
             if old.run_id != info.run_id:
                 info.supersedes, info.revision = old.supersedes or old.run_id, old.revision + 1

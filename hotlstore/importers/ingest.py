@@ -67,7 +67,7 @@ def import_files(
     dry_run: bool = False,
     root: PathLike | None = None,
     redactor: Redactor | None = None,
-    written_again_is_new: bool = False,
+    gated: bool = False,
     settings: Settings | None = None,
     on_table: Callable[[RunTable], None] | None = None,
     progress: Progress | None = None,
@@ -78,9 +78,9 @@ def import_files(
 
     `suite` and `profile` are a name, or a mapping from old names to new. `columns` maps fields to a plain file's
     columns. `scores_only` leaves the source out. `root` is where a HOTL registry's result paths start.
-    Under a `run_id`, all the files make one run. With `written_again_is_new`, an undated file that was written since it
-    was stored is a new run, though its rows are the same. `settings` are by default those of the nearest `hotl.toml`.
-    `on_table` is given each table that is stored or, in a dry run, would be.
+    Under a `run_id`, all the files make one run. `settings` are by default those of the nearest `hotl.toml`.
+    `gated` records the runs as `gate` does: an undated file that was written again is then a new run, though its rows
+    are the same. `on_table` is given each table that is stored or, in a dry run, would be.
     """
     settings = settings or load_settings()
     options = Options(
@@ -100,7 +100,8 @@ def import_files(
     if run_id is not None:
         check_run_id(run_id, redactor)
     opened = as_store(store, create=True)
-    stored = StoredImports(opened, checked_context(opened, context, redactor), written_again_is_new)
+    gate = os.urandom(6).hex() if gated else None
+    stored = StoredImports(opened, replace(checked_context(opened, context, redactor), gate=gate))
     request = _Request(found, options, run_id, scores_only, root, redactor, context, on_table)
 
     def read_ahead() -> Iterator[None]:

@@ -53,10 +53,9 @@ class Placement(msgspec.Struct, frozen=True):
 class StoredImports:
     """The runs that an import may repeat: those of its branch that no other has taken the place of."""
 
-    def __init__(self, store: Store, context: RunContext, written_again_is_new: bool) -> None:
+    def __init__(self, store: Store, context: RunContext) -> None:
         self.store = store
         self.context = context
-        self._written_again_is_new = written_again_is_new
         self._indexed = 0
         self._successors: dict[str, str] = {}
         self._names: dict[str, dict[str, list[str]]] = {key: defaultdict(list) for key in _LOOKED_UP}
@@ -107,7 +106,7 @@ class StoredImports:
             all(other.keys.get(key) == theirs.get(key) for key in ("folder", "occasion")) for other in later
         )
         # A shard that scored as it did last night is still a part of tonight's round.
-        return is_newest and (file.is_numbered or not (self._written_again_is_new or file.shard is not None))
+        return is_newest and (file.is_numbered or not (self.context.gate or file.shard is not None))
 
     def refuse_another_cut(self, whole: str, parts: Iterable[str]) -> None:
         """A correction takes the place of one run, so the runs that a file was cut into cannot be joined again."""

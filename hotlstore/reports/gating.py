@@ -11,6 +11,7 @@ from hotlstore.importers.ingest import PathLike, import_files
 from hotlstore.importers.paths import Whereabouts
 from hotlstore.reports.comparison import Comparison, NotJudged
 from hotlstore.reports.judging import CompareOptions, Intake, Judged, JudgingOptions, judge, rules_from
+from hotlstore.runs.context import MAIN
 from hotlstore.runs.refs import as_store
 from hotlstore.runs.run import Run
 from hotlstore.runs.selection import all_runs, find_run
@@ -52,7 +53,7 @@ def record_and_judge(
     imported = import_files(
         opened,
         paths,
-        written_again_is_new=True,
+        gated=True,
         settings=settings,
         on_table=take,
         progress=judging.get("progress"),
@@ -68,12 +69,13 @@ def record_and_judge(
         raise InputError("\n".join(f"{file.path}: {file.cause}" for file in imported.failed))
     unread = [NotJudged("unreadable", file.path, file.cause) for file in imported.failed]
     unread += [NotJudged("no_results", file.path, file.cause) for file in imported.ignored]
-    lone_file = len(paths) == 1 and Path(paths[0]).is_file()
-    given = Given(dict.fromkeys(run_ids), new, lone_file, bool(options.get("round") or os.environ.get("HOTL_ROUND")))
     # Reruns are on the branch of the run that they recheck.
     last = run_ids[-1]
     judging["branch"] = unstored[last].info.context.branch if last in unstored else find_run(opened, last).branch
-    judged = judge(opened, Intake(given, list(unstored.values()), unread, imported.dry_run), **judging)
+    lone_file = len(paths) == 1 and Path(paths[0]).is_file()
+    round_declared = bool(options.get("round") or os.environ.get("HOTL_ROUND"))
+    given = Given(dict.fromkeys(run_ids), new, lone_file, round_declared, not lone_file or judging["branch"] != MAIN)
+    judged = judge(opened, Intake(given, unstored, unread, imported.dry_run), **judging)
     return judged.named(store), imported
 
 

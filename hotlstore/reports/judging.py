@@ -1,7 +1,7 @@
 """Judges a store's runs: chooses them, reads them, and gathers the verdicts into a `Comparison`."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple, TypedDict, Unpack
@@ -18,7 +18,7 @@ from hotlstore.analysis.verdicts.series import Series
 from hotlstore.analysis.verdicts.verdict import Verdict
 from hotlstore.reports import accounting, phrases
 from hotlstore.reports.comparison import Comparison, Kind, NotJudged
-from hotlstore.reports.run_reader import Listed, RunReader
+from hotlstore.reports.run_reader import RunReader, shares_a_suite, suites_of
 from hotlstore.runs.baselines import Acceptance, accepted_baselines
 from hotlstore.runs.context import MAIN, current_branch
 from hotlstore.runs.refs import as_store
@@ -64,7 +64,7 @@ class Intake(NamedTuple):
     """What `gate` took in."""
 
     given: Given
-    unstored: Sequence[RunTable]
+    unstored: Mapping[str, RunTable]
     unread: Sequence[NotJudged]
     dry_run: bool
 
@@ -114,10 +114,11 @@ def judge(store: Store | Location, intake: Intake | None = None, /, **options: U
     given = intake.given if intake else Given([candidate.run_id]) if candidate else None
     branch = candidate.branch if candidate else branch
 
-    runs, accepted = _runs_that_count(opened, branch, given, intake.unstored if intake else (), kind, baseline)
-    reader = RunReader(opened, runs, rules, options.get("progress"))
-    own = [run for run in runs if (run.run_id in given.run_ids if given else _branch_of(run) == branch)]
-    suites = rules.selection.suites or ({name for run in own for name in run.suites} if given or branch != MAIN else ())
+    unstored = intake.unstored if intake else {}
+    runs, accepted = _runs_that_count(opened, branch, given, unstored.values(), kind, baseline)
+    reader = RunReader(opened, runs, unstored, rules, options.get("progress"))
+    own = [run for run in runs if (run.run_id in given.run_ids if given else run.branch == branch)]
+    suites = rules.selection.suites or (_suites_to_read(runs, own, given) if given or branch != MAIN else ())
     if kind != "runs":
         reader.read_sample(suites, accepted, given.run_ids if given else ())
     if kind == "history":
@@ -178,41 +179,30 @@ def _names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _branch_of(run: Listed) -> str:
-    return run.source.branch if isinstance(run.source, Run) else run.source.info.context.branch
-
-
 def _runs_that_count(
-    store: Store, branch: str, given: Given | None, unstored: Sequence[RunTable], kind: Kind, baseline: Run | None
-) -> tuple[list[Listed], list[Acceptance]]:
+    store: Store, branch: str, given: Given | None, unstored: Iterable[RunTable], kind: Kind, baseline: Run | None
+) -> tuple[list[Run], list[Acceptance]]:
     """Return main's runs and then the branch's, oldest first, and the baselines that were accepted."""
-    stored, named = all_runs(store), {*(given.run_ids if given else ()), *([baseline.run_id] if baseline else ())}
+    trials = [Run.unstored(table, store.state.size + number) for number, table in enumerate(unstored, 1)]
+    stored = list({run.run_id: run for run in (*all_runs(store), *trials)}.values())
+    named = {*(given.run_ids if given else ()), *([baseline.run_id] if baseline else ())}
     replaced = superseded(stored)
     accepted = [replace(item, run_id=replaced.get(item.run_id, item.run_id)) for item in accepted_baselines(store)]
     # A run that is asked for counts though it was superseded, and takes the place of its successor.
     left_out = {*replaced, *(replaced[name] for name in named if name in replaced and kind == "history")} - named
-    left_out |= {name for table in unstored for name in (table.info.run_id, table.info.supersedes) if name}
-    runs = [
-        Listed.of(run)
-        for run in in_order(
-            run
-            for run in stored
-            if run.run_id not in left_out and (run.branch in (MAIN, branch) or run.run_id in named)
-        )
-    ]
-    for table in sorted(unstored, key=lambda table: table.info.recorded_at):
-        earlier = (at for at in range(len(runs), 0, -1) if runs[at - 1].recorded_at <= table.info.recorded_at)
-        runs.insert(next(earlier, 0), Listed.of(table))
+    runs = in_order(
+        run for run in stored if run.run_id not in left_out and (run.branch in (MAIN, branch) or run.run_id in named)
+    )
     if kind != "history" or not (given or branch != MAIN):
-        return sorted(runs, key=lambda run: _branch_of(run) != MAIN), accepted
+        return sorted(runs, key=lambda run: run.branch != MAIN), accepted
     if branch == MAIN and given:
         return _up_to_given(runs, given), accepted
-    own = [run for run in runs if _branch_of(run) != MAIN]
+    own = [run for run in runs if run.branch != MAIN]
     own = _up_to_given(own, given) if given else own
-    return [*_main_as_it_was([run for run in runs if _branch_of(run) == MAIN], own[-1:]), *own], accepted
+    return [*_main_as_it_was([run for run in runs if run.branch == MAIN], own[-1:]), *own], accepted
 
 
-def _up_to_given(runs: list[Listed], given: Given) -> list[Listed]:
+def _up_to_given(runs: list[Run], given: Given) -> list[Run]:
     """Drop the runs that came after the given ones. New runs that no earlier one precedes are judged against all."""
     places = [at for at, run in enumerate(runs) if run.run_id in given.run_ids]
     if not places:
@@ -221,8 +211,8 @@ def _up_to_given(runs: list[Listed], given: Given) -> list[Listed]:
     unpreceded = set()
     for run in runs[: places[-1] + 1]:
         if run.run_id not in given.new:
-            history.update(run.suites)
-        elif not (history and run.shares_a_suite(history)):
+            history.update(suites_of(run))
+        elif not (history and shares_a_suite(run, history)):
             unpreceded.add(run.run_id)
     if unpreceded and any(run.run_id not in given.new for run in runs[places[0] :]):
         return sorted(runs, key=lambda run: run.run_id in unpreceded)
@@ -230,17 +220,20 @@ def _up_to_given(runs: list[Listed], given: Given) -> list[Listed]:
     return [run for at, run in enumerate(runs) if at <= places[-1] or to_ms(run.recorded_at) <= end]
 
 
-def _main_as_it_was(main: list[Listed], newest: list[Listed]) -> list[Listed]:
+def _main_as_it_was(main: list[Run], newest: list[Run]) -> list[Run]:
     """Leave out what landed on main after the branch's newest run, unless that is all the history that a suite has."""
-    if not newest or not isinstance(last := newest[0].source, Run):
+    if not newest:
         return main
-    earlier = {run.run_id for run in main if run.recorded_at < last.recorded_at or _number(run) < last.number}
-    suites = {suite for run in main if run.run_id in earlier for suite in run.suites}
-    return [run for run in main if run.run_id in earlier or not suites.issuperset(run.suites)]
+    earlier = {run for run in main if run.recorded_at < newest[0].recorded_at or run.number < newest[0].number}
+    suites = {suite for run in earlier for suite in suites_of(run)}
+    return [run for run in main if run in earlier or not suites.issuperset(suites_of(run))]
 
 
-def _number(run: Listed) -> int:
-    return run.source.number if isinstance(run.source, Run) else 0
+def _suites_to_read(runs: Sequence[Run], own: Sequence[Run], given: Given | None) -> set[str]:
+    """Return the suites of the runs to judge and, where the whole is expected, those that were gated with them."""
+    suites = {suite for run in own for suite in suites_of(run)}
+    gates = {run.gate for run in runs if run.gate and shares_a_suite(run, suites)} if given and given.is_whole else ()
+    return suites.union(*(suites_of(run) for run in runs if run.gate in gates))
 
 
 def _against_history(

@@ -3,10 +3,9 @@
 import warnings
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise, product
-from typing import NamedTuple
 
 from hotlstore.analysis.verdicts.observations import Digest, Digester
 from hotlstore.analysis.verdicts.rounds import LONGEST_ROUND, Round
@@ -35,35 +34,30 @@ _READS_PER_GAP = 3
 _ANY = ""
 
 
-class Listed(NamedTuple):
-    """A run that may be read: one from the log, or the table of one that a dry run did not store."""
+def suites_of(run: Run) -> Sequence[str]:
+    """Return a run's suites, or a name that stands for any where the log does not give them."""
+    return run.suites or [_ANY]
 
-    run_id: str
-    recorded_at: str
-    round: str | None
-    suites: Sequence[str]
-    """`_ANY` where the log does not name them."""
-    profiles: Sequence[str]
-    source: Run | RunTable
 
-    @classmethod
-    def of(cls, source: Run | RunTable) -> "Listed":
-        if isinstance(source, Run):
-            suites, profiles = source.suites or [_ANY], source.profiles or [_ANY]
-            return cls(source.run_id, source.recorded_at, source.round, suites, profiles, source)
-        info = source.info
-        suites = sorted(source.distinct("suite") | {metric.suite for metric in info.reported}) or [_ANY]
-        return cls(info.run_id, info.recorded_at, info.context.round, suites, [_ANY], source)
-
-    def shares_a_suite(self, suites: Collection[str]) -> bool:
-        return _ANY in suites or any(suite == _ANY or suite in suites for suite in self.suites)
+def shares_a_suite(run: Run, suites: Collection[str]) -> bool:
+    return _ANY in suites or any(suite == _ANY or suite in suites for suite in suites_of(run))
 
 
 class RunReader:
-    """Holds the digests of the runs read so far. A run is known by its place in `runs`."""
+    """Holds the digests of the runs read so far. A run is known by its place in `runs`.
 
-    def __init__(self, store: Store, runs: Sequence[Listed], rules: Rules, progress: Progress | None = None) -> None:
-        self.store, self.runs, self.rules, self._progress = store, runs, rules, progress
+    `unstored` has, by ID, the tables of those that a dry run did not store.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        runs: Sequence[Run],
+        unstored: Mapping[str, RunTable],
+        rules: Rules,
+        progress: Progress | None,
+    ) -> None:
+        self.store, self.runs, self.rules, self._unstored, self._progress = store, runs, rules, unstored, progress
         self.damage: list[Finding] = list(store.findings)
         self._place_of = {run.run_id: place for place, run in enumerate(runs)}
         self._digester = Digester(rules)
@@ -73,7 +67,7 @@ class RunReader:
         """The places of the runs that an older reader made, and that count as today's reads them."""
         self._groups: dict[tuple[str, str], list[int]] = defaultdict(list)
         for place, run in enumerate(runs):
-            for group in product(run.suites, run.profiles):
+            for group in product(suites_of(run), run.profiles or [_ANY]):
                 self._groups[group].append(place)
 
     @property
@@ -144,7 +138,7 @@ class RunReader:
             return None
         aliases, places = self.rules.settings.aliases.suites, defaultdict(list)
         for place, run in enumerate(self.runs):
-            for suite in run.suites:
+            for suite in suites_of(run):
                 places[suite].append(place)
         names = {continued_name(suite, aliases) for suite in suites}
         wanted = {suite for suite in places if continued_name(suite, aliases) in names}
@@ -185,9 +179,9 @@ class RunReader:
             size = max(1, min(self.store.backend.concurrency, _ROWS_PER_BATCH // self._most_rows))
             batch, unread = unread[:size], unread[size:]
             self._digests.update(dict.fromkeys(batch))
-            sources = [self.runs[place].source for place in batch]
-            unstored = [source for source in sources if isinstance(source, RunTable)]
-            for table in [*self.tables([source for source in sources if isinstance(source, Run)]), *unstored]:
+            runs = [self.runs[place] for place in batch]
+            unstored = [self._unstored[run.run_id] for run in runs if run.run_id in self._unstored]
+            for table in [*self.tables([run for run in runs if run.run_id not in self._unstored]), *unstored]:
                 self._digests[self._place_of[table.info.run_id]] = self._digester.digest(table)
                 self._most_rows = max(self._most_rows, table.size)
             if self._progress:
@@ -200,13 +194,9 @@ class RunReader:
         read = [(at, digest.info) for at, digest in self._digests.items() if digest and digest.info.reader]
         newest = {info.reader: info.derivation for _, info in sorted(read, key=lambda item: item[1].derivation)}
         for at, info in read:
-            run, is_outdated = self.runs[at].source, info.derivation < newest[info.reader]
-            if (
-                is_outdated
-                and info.reader not in CAMPAIGN_READERS
-                and at not in self.derived_again
-                and isinstance(run, Run)
-            ):
+            run = self.runs[at]
+            is_outdated = info.derivation < newest[info.reader] and run.run_id not in self._unstored
+            if is_outdated and info.reader not in CAMPAIGN_READERS and at not in self.derived_again:
                 from hotlstore.upkeep.derived import derive_again
 
                 self.derived_again.add(at)

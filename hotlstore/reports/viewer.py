@@ -12,6 +12,7 @@ from hotlstore.reports import view
 from hotlstore.reports.answers import AnswerPair, answer_pair
 from hotlstore.reports.history import History, SeriesView
 from hotlstore.reports.judging import Judged, judge
+from hotlstore.reports.run_reader import shares_a_suite
 from hotlstore.reports.search import Found, search
 from hotlstore.runs.context import MAIN
 from hotlstore.runs.origin import StoredRun
@@ -147,7 +148,7 @@ def _column(history: History, params: Params) -> int:
 def _is_sampled(history: History) -> bool:
     reader, suite = history.judged.reader, history.series.key.suite
     read = {digest.info.run_id for digest in reader.digests}
-    return any(run.run_id not in read and run.shares_a_suite([suite]) for run in reader.runs)
+    return any(run.run_id not in read and shares_a_suite(run, [suite]) for run in reader.runs)
 
 
 def _listed(run: Run) -> dict[str, object]:

@@ -25,6 +25,8 @@ class RunContext(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     labels: dict[str, str] = {}
     rechecks: str | None = None
     """The run whose doubtful cases this one runs again."""
+    gate: str | None = None
+    """A random key of the `gate` command that recorded it, so that `compare` later takes the run as `gate` did."""
 
     @property
     def names(self) -> list[str]:

@@ -6,14 +6,16 @@ import msgspec
 
 from hotlstore.runs.context import MAIN
 from hotlstore.runs.table import RunTable
-from hotlstore.store import Binding
+from hotlstore.store import Binding, Record, Ref
+from hotlstore.store.record import FORMAT_VERSION
+from hotlstore.support.times import now
 
 RUN = "run"
 SUPERSEDES = "revises"
 _LABEL = "label:"
 _IDENTITY = (
     *("table", "origin", "reader", "recorded_at", "branch", "round", "commit", "rechecks", SUPERSEDES, "revision"),
-    *("suites", "profiles"),
+    *("gate", "suites", "profiles"),
 )
 _MAX_NAMES_IN_LOG = 16
 
@@ -30,6 +32,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, eq=False, gc=False):
     round: str | None
     commit: str | None
     rechecks: str | None
+    gate: str | None
     supersedes: str | None
     """The first run of those that this one takes the place of. The highest `revision` among them counts."""
     revision: int
@@ -51,12 +54,20 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, eq=False, gc=False):
             round=meta.get("round"),
             commit=meta.get("commit"),
             rechecks=meta.get("rechecks"),
+            gate=meta.get("gate"),
             supersedes=meta.get(SUPERSEDES),
             revision=int(revision) if revision.isdecimal() else 1,
             suites=_names(meta, "suites"),
             table_id=meta["table"],
             binding=binding,
         )
+
+    @classmethod
+    def unstored(cls, table: RunTable, number: int) -> "Run":
+        """Return the run that an imported table would be, were it stored now by the record with this number."""
+        meta = run_meta(table, "none") | {"time_from": table.info.facts["time_from"]}
+        ref = Ref(RUN, table.info.run_id, "none", meta)
+        return cls.of(Binding(ref, [Record(FORMAT_VERSION, number, "", now(), ref)], [], []))
 
     @property
     def labels(self) -> dict[str, str]:
@@ -76,6 +87,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, eq=False, gc=False):
         return self.binding.records[0].time
 
     @property
+    def is_undated(self) -> bool:
+        """Whether its time is only that of its file, which may be a copy's."""
+        return self.keys.get("time_from") == "file time"
+
+    @property
     def keys(self) -> Mapping[str, str]:
         """The ref's whole meta, in which an origin may keep keys of its own to know a repeat by."""
         return self.binding.ref.meta
@@ -93,6 +109,7 @@ def run_meta(table: RunTable, table_id: str) -> dict[str, str]:
         "round": context.round,
         "commit": context.commit,
         "rechecks": context.rechecks,
+        "gate": context.gate,
         SUPERSEDES: info.supersedes,
         "revision": str(info.revision) if info.supersedes else None,
         **{_LABEL + key: value for key, value in context.labels.items()},

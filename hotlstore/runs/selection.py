@@ -1,6 +1,7 @@
 """Which runs count, in which order, and which run a name means. Every command chooses its runs here."""
 
 from collections.abc import Iterable
+from itertools import groupby
 
 from hotlstore.runs.context import current_branch
 from hotlstore.runs.run import RUN, Run
@@ -49,22 +50,42 @@ def superseded(runs: Iterable[Run]) -> dict[str, str]:
 
 
 def in_order(runs: Iterable[Run]) -> list[Run]:
-    """Sort runs by when they happened.
+    """Sort runs by when they happened. Where times cannot tell, a suite's runs keep the order of their storing."""
+    runs = sorted(runs, key=lambda run: run.number)
+    times = _possible_times(runs)
+    # An undated file may be a fresh copy of an old one, so it hides nothing that `gate` was given later.
+    gated: dict[tuple[str, ...] | None, str] = {}
+    keys: dict[Run, tuple[str, int, str]] = {}
+    for gate, group in groupby(reversed(runs), lambda run: run.gate):
+        together = list(group)
+        for run in together:
+            time = times[run]
+            is_late = run.is_undated and gated.get(run.suites, time) < time
+            keys[run] = (gated[run.suites], 0, time) if is_late else (time, 1, "")
+        for run in together if gate else ():
+            gated[run.suites] = min(times[run], gated.get(run.suites, times[run]))
+    return sorted(runs, key=keys.__getitem__)
+
+
+def _possible_times(runs: Iterable[Run]) -> dict[Run, str]:
+    """Return the time of each run, given in the order of their storing.
 
     A run cannot have happened after it was stored. One that is dated so follows the runs of its suites that were
     stored before it, and hides none that come later. Within a day, its date may only be in another time zone.
+    A run with only a date follows that day's earlier runs.
     """
     newest: dict[tuple[str, ...] | None, str] = {}
-    keyed = []
-    for run in sorted(runs, key=lambda run: run.number):
-        time = run.recorded_at
+    times = {}
+    for run in runs:
+        time, latest = run.recorded_at, newest.get(run.suites, "")
         if time > run.stored_at:
             is_close = to_ms(time) - to_ms(run.stored_at) <= DAY_MS
-            time = newest.get(run.suites) or max(newest.values(), default="")
+            time = latest or max(newest.values(), default="")
             time = max(time, to_text(to_ms(run.stored_at) - DAY_MS)) if is_close else time
-        newest[run.suites] = max(time, newest.get(run.suites, ""))
-        keyed.append((time, run))
-    return [run for _, run in sorted(keyed, key=lambda item: item[0])]
+        elif time == f"{latest[:10]}T00:00:00Z":
+            time = latest
+        times[run], newest[run.suites] = time, max(time, latest)
+    return times
 
 
 def find_run(store: Store, name: str, branch: str | None = None) -> Run:

@@ -77,8 +77,8 @@ def test_a_run_is_not_stored_without_one_of_its_files():
 def test_only_the_newest_undated_file_of_its_name_makes_a_skip():
     nights = ([1, 1], [1, 0], [1, 1], [1, 1])
     assert [take(write("results.csv", scores))[0] for scores in nights] == ["recorded"] * 3 + ["skipped"]
-    assert take(write("results.csv", [1, 1]), written_again_is_new=True) == ["recorded"]
-    assert take("results.csv", written_again_is_new=True) == ["skipped"]
+    assert take(write("results.csv", [1, 1]), gated=True) == ["recorded"]
+    assert take("results.csv", gated=True) == ["skipped"]
 
 
 def test_equal_nights_in_their_own_folders_are_each_a_run_once():
@@ -144,7 +144,7 @@ def test_a_date_that_could_be_read_in_two_ways_is_refused():
 
 def test_scratch_folders_and_shard_numbers_name_nothing():
     for folder in ("tmpk2xq_z", "tmpa91bbw", "n3", "out-9f3a"):
-        take(write(f"{folder}/qa-1of4.csv", [1, 1]), written_again_is_new=True)
+        take(write(f"{folder}/qa-1of4.csv", [1, 1]), gated=True)
     assert series() == [("qa", "default")]
 
 
@@ -156,4 +156,4 @@ def test_a_shard_that_scored_as_last_night_is_no_repeat():
 
 def test_numbered_nights_that_were_checked_out_again_are_repeats_to_the_gate():
     for expected in ("recorded", "skipped"):
-        assert take(write("night1/qa.csv", [1]), write("qa-run2.csv", [1]), written_again_is_new=True) == [expected] * 2
+        assert take(write("night1/qa.csv", [1]), write("qa-run2.csv", [1]), gated=True) == [expected] * 2

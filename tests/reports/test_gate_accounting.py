@@ -88,7 +88,14 @@ def test_a_new_run_dated_before_all_others_is_no_first_run(team):
 def test_undated_files_given_together_are_each_judged(team):
     team.history(4)
     paths = [team.csv(f"{name}.csv", team.scores(drop)) for name, drop in (("run1", 0.3), ("run2", 0))]
-    assert fell(team.gate(paths, suite="qa"))
+    assert fell(team.gate(paths, suite="qa")) and fell(team.gate(paths, suite="qa")) and fell(team.compare())
+
+
+def test_a_model_whose_folder_is_added_stays_apart(team):
+    for drops in [{"big": 0}] * 3 + [{"big": 0, "small": 0.3}]:
+        for model, drop in drops.items():
+            team.csv(f"{model}/qa.csv", team.scores(drop))
+        assert team.gate(team.folder).passed and team.compare().passed
 
 
 def test_a_shard_that_is_late_is_not_gone(team):

@@ -77,7 +77,7 @@ def test_a_plain_drop_fails_and_a_steady_history_passes(tmp_path_factory, drop, 
         if dress["unrelated"] and night % 2:
             waiting.append(team.csv(f"other-{day(night)}.csv", team.scores(0.4)[:40], modified=moment(night)))
         if night < NIGHTS - 1 and (overwritten or not dress["at_once"]):
-            team.record(waiting, written_again_is_new=True)
+            team.record(waiting, gated=True)
             waiting = []
         if dress["branches"] and night in (1, NIGHTS - 2):
             team.record(files_of(team, dress, night, [night % 2] * team.size, "pr"), branch=f"pr-{night}")

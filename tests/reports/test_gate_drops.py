@@ -52,7 +52,7 @@ def test_a_renamed_model_is_judged_against_the_old_one(team, hours_later):
 def test_a_second_run_with_another_model_is_judged_unless_it_is_of_the_same_round(team, round_key):
     team.gate(team.inspect("a.json", team.scores(), moment(0)), round=round_key)
     second = team.inspect("b.json", team.scores(0.3), moment(0, 10), model="mock/beta")
-    assert team.gate(second, round=round_key).passed == bool(round_key)
+    assert team.gate(second, round=round_key).passed == team.compare().passed == bool(round_key)
 
 
 def test_success_in_a_suite_of_attacks_must_be_declared(team):
@@ -350,6 +350,16 @@ def test_a_mild_change_of_scale_hides_no_drop(team, old, new):
     assert not team.gate(team.night(4, [new[score] for score in team.scores(0.15)])).passed
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [([0, 3, 3, 3, 4], [1] * 3 + [3] * 6 + [5]), ([2.5, 3.5, 4.5, 4.9], [3.1] * 5 + [4.4] * 4 + [5.6])],
+    ids=["from 0 to from 1", "past 5"],
+)
+def test_a_scale_that_few_scores_show_to_be_wider_fails(team, old, new):
+    team.record([team.night(night, old * 20) for night in range(4)])
+    assert "scale_changed" in reasons(team.gate(team.night(4, new * 10)))
+
+
 def test_a_shorter_scale_is_no_gain_where_lower_is_better(team):
     team.declare("[scorers.score]\nhigher_is_better = false")
     team.record([team.night(night, [10 if case % 8 == 0 else 3 for case in range(200)]) for night in range(4)])
@@ -371,7 +381,13 @@ def test_an_old_file_that_sorts_last_does_not_stand_in_for_tonights(team):
     team.csv("qa.csv", team.scores())
     for night in range(5):
         team.night(night, team.scores(0.3 * (night == 4)))
-        assert fell(team.gate(team.folder)) == (night == 4)
+        assert fell(team.gate(team.folder)) == fell(team.compare()) == (night == 4)
+
+
+def test_a_run_with_only_a_date_follows_that_days_earlier_runs(team):
+    team.record(team.csv("qa.csv", team.scores(), modified=moment(0)))
+    team.record(team.night(0, team.scores(0.3)))
+    assert fell(team.compare())
 
 
 def test_percentages_that_collapse_to_0_and_1_are_not_taken_for_passes(team):
@@ -383,6 +399,36 @@ def test_leaving_out_a_suite_that_regressed_clears_nothing(team):
     for night in range(6):
         by_task = {"quiz": team.scores(0.3 * (night == 3))} if night < 4 else {}
         assert fell(team.gate(team.lm_eval(night, {**by_task, "exam": team.scores()}))) == (night >= 3)
+
+
+@pytest.mark.parametrize("branch", ["main", "fix"])
+def test_leaving_out_the_file_of_a_suite_that_regressed_clears_nothing(team, branch):
+    def night(number, **drops):
+        for suite, drop in drops.items():
+            team.csv(f"{day(number)}/{suite}.csv", team.scores(drop), id=f"{suite}{{}}".format)
+        return team.folder / day(number)
+
+    for number in range(3):
+        team.gate(night(number, qa=0, quiz=0, exam=0))
+    assert fell(team.gate(night(3, qa=0, quiz=0.3, exam=0), branch=branch))
+    comparison = team.gate(night(4, qa=0), branch=branch)
+    assert fell(comparison) and [(item.suite, item.stale) for item in comparison.verdicts] == [
+        ("qa", False),
+        ("quiz", True),
+    ]
+    assert team.gate(night(5, qa=0) / "qa.csv", branch=branch).passed == (branch == "main")
+    assert held(team.gate(night(6, qa=0, quiz=0), branch=branch))
+
+
+@pytest.mark.parametrize("drop", [0, 0.2])
+@pytest.mark.parametrize("routed_from", [0, 3, 5])
+def test_models_that_share_out_a_runs_cases_are_one_series(team, routed_from, drop):
+    for night in range(6):
+        models = team.random.choice(["large", "mini"] if night >= routed_from else ["large"], team.size)
+        scores = team.scores(drop * (night == 5))
+        comparison = team.gate(team.night(night, scores, model=models.item, input="Question {}?".format))
+        assert comparison.passed == (night < 5 or not drop)
+    assert (fell if drop else held)(comparison) and comparison.verdicts[0].coverage.scored == team.size
 
 
 @pytest.mark.parametrize("name", ["model", "suite", "scorer"])

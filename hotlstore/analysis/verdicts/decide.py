@@ -107,6 +107,7 @@ def judge_lineups(lineups: Sequence[Lineup], rules: Rules) -> list[Judgement]:
         item
         for item, lineup in zip(found, lineups, strict=True)
         if not lineup.members or (item.verdict.verdict == "regressed" and failing.isdisjoint(lineup.members))
+        if not lineup.left_out or item.verdict.fails_gate
     ]
 
 

@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple
 from hotlstore.analysis.verdicts.observations import Digest, Observation
 from hotlstore.analysis.verdicts.renames import Histories, Link, through_renames
 from hotlstore.analysis.verdicts.rounds import PLAINLY_CLOSE, Round, is_shard, ran_together, readings, seconds_between
+from hotlstore.analysis.verdicts.routing import with_routed_models
 from hotlstore.analysis.verdicts.rules import Rules, SeriesKey
 from hotlstore.analysis.verdicts.verdict import Reason
 from hotlstore.runs.baselines import Acceptance
 from hotlstore.runs.context import MAIN
 from hotlstore.runs.scorers import UNKNOWN, higher_is_better
+from hotlstore.runs.table import RunInfo
 
 Extent = Literal["whole", "subset", "awaiting_shards"]
 ALL_SUITES = "all suites"
@@ -33,6 +35,8 @@ class Given(NamedTuple):
     lone_file: bool = False
     """They are from one named file, which may be a shard whose fellows are still running."""
     round_declared: bool = False
+    is_whole: bool = False
+    """They stand for all that was run, so a suite that used to be gated with them has been left out."""
 
 
 class Lineup(NamedTuple):
@@ -53,6 +57,8 @@ class Lineup(NamedTuple):
     accepted: Acceptance | None = None
     seems_to_follow: Round | None = None
     stale: bool = False
+    left_out: bool = False
+    """It was not given, and is reported only if it fails."""
     needs_history: bool = False
     members: Sequence[SeriesKey] = ()
     """Where it pools several suites, their series. It is reported only if it fell and none of them fails."""
@@ -109,11 +115,11 @@ def line_up(
 ) -> list[Lineup]:
     """Line up each series against its history. `digests` are oldest first, with a branch's after main's."""
     order = {digest.info.run_id: place for place, digest in enumerate(digests)}
-    series, left_behind = histories(digests), LeftBehind()
+    series, left_behind = with_routed_models(histories(digests), order), LeftBehind()
     left_out = _left_out(series, given, branch) if given else set()
     if branch != MAIN:
         series, left_behind = _with_last_push(series, order, {item.run_id for item in accepted})
-    series, seeming = through_renames(series, order, given.new if given else ())
+    series, seeming = through_renames(series, order)
     direction, ways = directions(series, rules), {key: readings(items) for key, items in series.items()}
     missed = _missed_rounds(ways, order, branch)
     newest_day: dict[str, str] = {}
@@ -152,6 +158,7 @@ def line_up(
                 earlier=earlier,
                 accepted=acceptance,
                 seems_to_follow=followed[-1] if followed and (link == Link.NAMED_APART or branch != MAIN) else None,
+                left_out=key in left_out,
                 stale=key in left_out
                 or (not (given or absent) and current[-1].info.recorded_at[:10] < newest_day[key.suite]),
             )
@@ -199,7 +206,7 @@ def _with_last_push(
         rounds = [item for item in recent if item is pushes[-1] or not set(item.run_ids).isdisjoint(accepted)]
         last, suites_last = items[-1].info, newest[key.suite]
         # A model that only an earlier push tried is no longer part of the branch.
-        if on_main or last is suites_last or ran_together(last, suites_last) is not False:
+        if on_main or ran_together(last, suites_last) is not False:
             kept[key] = on_main + [part for item in rounds for part in (*item.parts, *item.reruns)]
         for push in reversed(pushes[:-1]) if len(rounds) == 1 and rounds[0].run_id not in accepted else ():
             if 0 < push.cases.shared(rounds[0].cases) < push.size:
@@ -236,17 +243,21 @@ def _missed_rounds(
 
 
 def _left_out(series: Histories, given: Given, branch: str) -> set[SeriesKey]:
-    """Return the series that used to come in one file with the given ones. Their last verdicts still count.
+    """Return the series that used to come with the given ones, in one file or to one gate. Their failures still count.
 
     On main, one of the same suite is missing, which is judged as such.
     """
+
+    def delivery(info: RunInfo) -> str:
+        return (given.is_whole and info.context.gate) or info.run_id
+
     own = {key: items for key, items in series.items() if items[-1].info.run_id in given.run_ids}
-    runs = {item.info.run_id for items in own.values() for item in items if item.info.context.branch == branch}
+    shared = {delivery(item.info) for items in own.values() for item in items if item.info.context.branch == branch}
     suites = {key.suite for key in own} if branch == MAIN else set()
     return {
         key
         for key, items in series.items()
-        if key not in own and key.suite not in suites and items[-1].info.run_id in runs
+        if key not in own and key.suite not in suites and delivery(items[-1].info) in shared
     }
 
 
@@ -288,13 +299,16 @@ def _extent(rounds: Sequence[Round], branch: str, given: Given | None) -> Extent
         return "whole"
     # A shard that the last round never got is gone, not late.
     last_was_whole = len(rounds) < 3 or rounds[-2].size >= rounds[-3].size
-    comes_in_parts = given.round_declared or len(rounds[-2].parts) > 1 or is_shard(newest.info)
+    comes_in_parts = given.round_declared or rounds[-2].parts[0].info is not rounds[-2].info or is_shard(newest.info)
     return "awaiting_shards" if last_was_whole and comes_in_parts else "whole"
 
 
 def _other_new_rounds(rounds: list[Round], given: Given | None) -> Iterator[list[Round]]:
-    """Yield the history up to each earlier round that was just stored, unless another such is plainly later."""
+    """Yield the history up to each earlier round of the last new one's gate, unless that one is plainly later."""
     new = [at for at, item in enumerate(rounds) if given and item.run_id in given.new]
-    for at in reversed(new):
-        if 0 < at < len(rounds) - 1 and seconds_between(rounds[at].info, rounds[new[-1]].info) <= PLAINLY_CLOSE:
+    last = rounds[new[-1] if new else -1].info
+    for at in reversed(range(1, len(rounds) - 1) if last.context.gate else ()):
+        info = rounds[at].info
+        is_fellow = info.context.gate == last.context.gate and (not given or info.run_id in given.run_ids)
+        if is_fellow and seconds_between(info, last) <= PLAINLY_CLOSE:
             yield rounds[: at + 1]

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum
 from functools import cached_property
 from itertools import pairwise
@@ -78,12 +78,11 @@ class _Succession(NamedTuple):
 
 
 def through_renames(
-    histories: Histories, order: Mapping[str, int], at_once: Collection[str]
+    histories: Histories, order: Mapping[str, int]
 ) -> tuple[Histories, dict[SeriesKey, tuple[SeriesKey, Link]]]:
     """Join each history to the one that it continues, under the newest name. `order` gives each run's place.
 
-    `at_once` are the runs that one command has just stored. The second result gives, for each series that only seems
-    to continue another, which one.
+    The second result gives, for each series that only seems to continue another, which one.
     """
     histories, seeming = dict(histories), {}
     for part in (_SUITE, _PROFILE, _SCORER):
@@ -91,7 +90,7 @@ def through_renames(
         for key, items in histories.items():
             siblings[key[:part]][key[part]][key] = items
         for named in (named for named in siblings.values() if len(named) > 1):
-            found = _successions([_Name(name, series, order) for name, series in named.items()], part, order, at_once)
+            found = _successions([_Name(name, series, order) for name, series in named.items()], part, order)
             for old, new, link, _ in found:
                 fellows = [item.new for item in found if item.old is old and item.new is not new]
                 for key, items in old.series.items():
@@ -108,16 +107,14 @@ def through_renames(
     return histories, seeming
 
 
-def _successions(
-    names: list[_Name], part: int, order: Mapping[str, int], at_once: Collection[str]
-) -> list[_Succession]:
+def _successions(names: list[_Name], part: int, order: Mapping[str, int]) -> list[_Succession]:
     """Return each old name with the new one that took its place, oldest first."""
     names.sort(key=lambda name: name.end)
     ends, offers = [name.end for name in names], []
     for new in names:
         if ended := names[: bisect_left(ends, new.begin)][-_CANDIDATES:]:
             ended = _not_retired(ended, names, new.begin, order) if part == _PROFILE else ended
-            possible = [item for old in ended if (item := _succession(old, new, part, at_once))]
+            possible = [item for old in ended if (item := _succession(old, new, part))]
             crowded = part == _SCORER and sum(other.begin == new.begin for other in names) > len(possible)
             # The names of one round have the same candidates, and share them out by likeness.
             generation = max((item.old.end for item in possible), default=0)
@@ -151,20 +148,21 @@ def _not_retired(ended: list[_Name], names: list[_Name], place: int, order: Mapp
     return [old for old in ended if seconds_between(old.last.info, latest) <= max(_WEEK, 3 * rhythm_of(old.rounds))]
 
 
-def _succession(old: _Name, new: _Name, part: int, at_once: Collection[str]) -> _Succession | None:
+def _succession(old: _Name, new: _Name, part: int) -> _Succession | None:
     if not (old.answered and new.answered):
         return None
     previous = old.rounds[-2].info if len(old.rounds) > 1 else None
     signs = {ran_together(item.info, new.last.info, previous) for item in old.rounds[-1].parts}
+    gate = new.last.info.context.gate
+    gated_together = gate and gate == old.last.info.context.gate
     # Even a file's own time tells, where these two are minutes apart and the round before is plainly older.
-    old_is_new, new_is_new = old.last.info.run_id in at_once, new.last.info.run_id in at_once
-    only_these_are_new = old_is_new and new_is_new and previous and previous.run_id not in at_once
-    if only_these_are_new or (previous and seconds_between(previous, old.last.info) > LONGEST_ROUND):
+    gated_before = gated_together and previous and previous.context.gate != gate
+    if gated_before or (previous and seconds_between(previous, old.last.info) > LONGEST_ROUND):
         signs.add(seconds_between(old.last.info, new.last.info) <= PLAINLY_CLOSE or None)
     beside = True in signs and False not in signs
     # After a single run, a model that is gated on its own is as likely a replacement as a fellow.
     plainly_beside = beside and (new.last.info.context.round or not seconds_between(old.last.info, new.last.info))
-    unsure = new_is_new and not (old_is_new or previous or False in signs or plainly_beside)
+    unsure = gate and not (gated_together or previous or False in signs or plainly_beside)
     if (beside and not unsure) or (link := _link(old, new, part)) is None:
         return None
     return _Succession(old, new, link, not (previous or unsure or False in signs))

@@ -78,6 +78,8 @@ def ran_together(earlier: RunInfo, later: RunInfo, previous: RunInfo | None = No
 
     `previous` is a run of the round before theirs. A key or folder that it has too is no sign of one round.
     """
+    if earlier is later:
+        return True
     first, second = earlier.context, later.context
     gap, timed = seconds_between(earlier, later), _is_timed(earlier) and _is_timed(later)
     # One CI job may import many undated nights under its key.
@@ -144,7 +146,7 @@ def _can_join(first: Observation, second: Observation) -> bool:
         return False
     if first.info.reader == "campaign" and not first.info.context.round:
         return False  # A campaign runs all of its cases.
-    same_shard = is_shard(first.info) and _shard(first.info) == _shard(second.info)
+    same_shard = first.info is not second.info and is_shard(first.info) and _shard(first.info) == _shard(second.info)
     same_variant = first.cases.ids[0][0] == second.cases.ids[0][0]
     return not ((same_shard and same_variant) or first.cases.shared(second.cases))
 

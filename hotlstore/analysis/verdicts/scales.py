@@ -17,6 +17,7 @@ _AMOUNT = re.compile(r"cost|usd|dollar|price|latency|duration|second|tokens|loss
 _WIDER = 1.5
 _MUCH_WIDER = 4
 _MANY = 0.1
+_SEVERAL = 5
 
 
 class Scale(NamedTuple):
@@ -123,11 +124,18 @@ def _is_rescaled(old: Floats, new: Floats, higher_is_better: bool) -> bool:
         return False
     beyond, ratio = np.mean(wide[wide != 0] > ceiling), wide.max() / ceiling
     # A top mark that many cases have is a ceiling. Losing it is simply a drop, where higher is better.
-    marks = not (old % 1).any() and not (new % 1).any() and np.sum(narrow == ceiling) >= max(5, _MANY * len(narrow))
-    if grew:
-        return bool((beyond >= 0.25 and (marks or ceiling == 1 or ratio >= _WIDER)) or (ceiling == 1 and ratio >= 10))
-    lost_its_top = beyond >= 0.25 or np.sum(wide > ceiling) >= max(5, _MANY * len(wide))
-    return bool((beyond >= 0.5 and ratio >= _MUCH_WIDER) or (lost_its_top and marks and not higher_is_better))
+    are_marks = not (old % 1).any() and not (new % 1).any()
+    has_ceiling = are_marks and np.sum(narrow == ceiling) >= max(_SEVERAL, _MANY * len(narrow))
+    if not grew:
+        lost_its_top = beyond >= 0.25 or np.sum(wide > ceiling) >= max(_SEVERAL, _MANY * len(wide))
+        return bool((beyond >= 0.5 and ratio >= _MUCH_WIDER) or (lost_its_top and has_ceiling and not higher_is_better))
+    usual_top = (conventional_range(old) or (0, np.inf))[1]
+    return bool(
+        np.sum(new > usual_top) >= _SEVERAL
+        or (beyond >= 0.25 and (has_ceiling or ceiling == 1 or ratio >= _WIDER))
+        or (has_ceiling and old.min() == 0 < 1 <= new.min())  # Counted from 1, where it was from 0.
+        or (ceiling == 1 and ratio >= 10)
+    )
 
 
 def _range(values: Floats, given: Range | None) -> Range:

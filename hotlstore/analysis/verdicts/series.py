@@ -295,7 +295,8 @@ class Series:
 
     def changes(self, earlier: int, later: int) -> list[Changed]:
         old, new = self.rounds[earlier], self.rounds[later]
-        if old.cases is new.cases and (old.key, old.facts, old.info.context) == (new.key, new.facts, new.info.context):
+        was, now = ((item.key, item.facts, item.info.context.commit, item.info.context.labels) for item in (old, new))
+        if old.cases is new.cases and was == now:
             return []
         return changes_between(old, new, self.numbers[earlier], self.numbers[later])
 
