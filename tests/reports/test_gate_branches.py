@@ -127,3 +127,11 @@ def test_a_dry_run_gives_the_same_verdict_and_writes_nothing(team, branch):
         == team.gate(path, branch=branch).verdicts
         == team.gate(path, dry_run=True, branch=branch).verdicts
     )
+
+
+def test_a_branch_is_one_look_however_often_main_has_changed(team):
+    def judged(drop=0.0):
+        return (team.random.normal(0.75 - drop, 0.05, team.size) + team.random.normal(0, 0.01)).round(3).tolist()
+
+    team.record([team.night(night, judged(), prompt_version=night // 3) for night in range(15)])
+    assert held(push(team, 15, judged(), "harmless")) and fell(push(team, 15, judged(0.04)))

@@ -468,3 +468,9 @@ def test_files_as_people_have_them(golden, tmp_path, name, first, second, passes
     folder, nightly, at_once = golden / "wild" / name / "input", Team(tmp_path / "a"), Team(tmp_path / "b")
     assert nightly.gate(folder / first).passed
     assert nightly.gate(folder / second).passed == nightly.compare().passed == at_once.gate(folder).passed == passes
+
+
+def test_cases_that_get_new_ids_every_night_are_held_to_how_little_they_vary(team):
+    for night, failing in enumerate([15] * 6 + [30, 16]):
+        comparison = team.gate(team.night(night, [0] * failing + [1] * (100 - failing), id=f"{night}-{{}}".format))
+        assert fell(comparison) == (failing == 30)

@@ -13,6 +13,7 @@ CROWDED = 0.01
 """With a smaller share than this, little short of a plain move can be proven, so the search may stop early."""
 _SHORT_WINDOW = 4
 SECOND_ROUND_LEVEL = 0.01
+MARKED_LEVEL = 0.003
 LARGE_CHANGE, LARGE_Z = 0.11, 9
 """A change is large by its size, or by its standard errors in a suite of thousands."""
 _HUGE_CHANGE, _HUGE_BY_CASES = 0.3, 0.01
@@ -41,11 +42,12 @@ def large_change_shortfall(by_cases: float, by_rounds: float, before: int, marks
     return min(shortfall, beyond_doubt) if before <= _YOUNG else shortfall
 
 
-def split_level(level: float, after: int, rounds: int) -> float:
+def split_level(level: float, after: int, rounds: int, marks: int = 0) -> float:
     """Return a test's one-sided level at a split with `after` rounds after it, in a history of `rounds`.
 
     Short windows get less, as they are many and nearly independent. The first looks get more, so that a drop is
     caught before there is a history. The first split keeps more of that, so that such a drop stays proven.
+    A recorded change says where to look, so it is one look among the `marks`, which is 0 if this split is none.
     """
     early = SECOND_ROUND_LEVEL / math.pow(rounds - 1, 2.5 if after == rounds - 1 else 5)
-    return level * after / (after + _SHORT_WINDOW) + early
+    return level * after / (after + _SHORT_WINDOW) + early + (MARKED_LEVEL / marks**2 / after if marks else 0)

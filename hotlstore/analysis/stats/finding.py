@@ -1,6 +1,6 @@
 """What the test of a history takes, and what it gives."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +10,9 @@ from hotlstore.analysis.stats.distributions import Interval
 
 State = Literal["fell", "rose", "steady", "doubt", "too_short"]
 NO_CASES: Ints = np.zeros(0, np.intp)
+Marks = Mapping[int, int]
+"""Rounds at which the model, prompt or branch changed, each with the number of them that share one allowance."""
+NO_MARKS: Marks = {}
 BROKEN_BY = 0.6
 """A case has failed if it scores this much less than it can."""
 
@@ -32,8 +35,7 @@ class History(NamedTuple):
     """For each case, the number of its cluster."""
     graded: bool = False
     """False if each answer is a pass or a failure."""
-    marked: Collection[int] = ()
-    """Rounds at which the model, prompt or host changed. They are preferred as the start of a change."""
+    marked: Marks = NO_MARKS
     reruns: Reruns | None = None
 
 

@@ -1,16 +1,16 @@
 """The search of a history for the change that stands, and the finding that follows from it."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hotlstore.analysis.stats import budget
-from hotlstore.analysis.stats.arrays import Flags, Floats, Ints
+from hotlstore.analysis.stats.arrays import Floats, Ints
 from hotlstore.analysis.stats.breaks import Breaks
 from hotlstore.analysis.stats.distributions import ALPHA, Z_95, normal_quantile
-from hotlstore.analysis.stats.finding import Finding, State
+from hotlstore.analysis.stats.finding import Finding, Marks, State
 from hotlstore.analysis.stats.levels import Contrast
 from hotlstore.analysis.stats.stretches import ROUNDS_TO_HOLD, comparable_rounds, recovery
 
@@ -50,7 +50,7 @@ class _Signal(NamedTuple):
     recovered: int | None = None
 
 
-def search(measure: Callable[[Ints], Evidence], all_rounds: Ints, marked: Collection[int], share: float) -> Finding:
+def search(measure: Callable[[Ints], Evidence], all_rounds: Ints, marked: Marks, share: float) -> Finding:
     """Judge the last of `all_rounds`. `measure` gives the evidence in any of them."""
     evidence = measure(all_rounds)
     if share < budget.CROWDED and abs(evidence.plain.z).max() < _WORTH_TESTING_Z and not evidence.has_step():
@@ -68,7 +68,7 @@ def search(measure: Callable[[Ints], Evidence], all_rounds: Ints, marked: Collec
     while True:
         if len(rounds) < len(all_rounds):
             evidence = measure(rounds)
-        marks = np.isin(rounds[1:], list(marked)) if marked else np.zeros(len(rounds) - 1, bool)
+        marks = np.array([marked.get(at, 0) for at in rounds[1:].tolist()]) if marked else np.zeros_like(rounds[1:])
         ages = np.searchsorted(all_rounds, rounds) + 1  # Setting rounds aside does not make a history young again.
         falls = sorted([*_signals(evidence, FALL, marks, ages), *_breaks_signal(evidence, marks)])
         standing = next((fall for fall in falls if fall.method == "breaks" and fall.shortfall <= share), None)
@@ -88,7 +88,7 @@ def search(measure: Callable[[Ints], Evidence], all_rounds: Ints, marked: Collec
             return risen if risen and len(risen.after) <= _ROUNDS_TO_REPORT_A_RISE and not doubt else found
 
 
-def _signals(evidence: Evidence, direction: int, marks: Flags, ages: Ints) -> Iterator[_Signal]:
+def _signals(evidence: Evidence, direction: int, marks: Ints, ages: Ints) -> Iterator[_Signal]:
     """Yield the strongest split of each level test that is at least a doubt."""
     plain, rounds = evidence.plain, len(ages)
     moved = direction * plain.z
@@ -99,10 +99,11 @@ def _signals(evidence: Evidence, direction: int, marks: Flags, ages: Ints) -> It
         if not len(splits):
             continue
         tails, by_cases = contrast.tails(splits, direction, evidence.twins())
-        shortfalls = tails / [budget.split_level(level, rounds - 1 - at, int(ages[-1])) for at in splits.tolist()]
+        age = int(ages[-1])
+        shortfalls = tails / [budget.split_level(level, rounds - 1 - at, age, marks[at]) for at in splits.tolist()]
         sizes = direction * plain.deltas[splits]
         for at in np.flatnonzero((sizes >= budget.LARGE_CHANGE) | (z[splits] >= budget.LARGE_Z)):
-            marked, before = int(marks[splits[at]] and marks.sum()), int(ages[splits[at]])
+            marked, before = int(marks[splits[at]]), int(ages[splits[at]])
             large = budget.large_change_shortfall(by_cases[at], tails[at], before, marked, sizes[at])
             shortfalls[at] = min(shortfalls[at], large)
         shortfalls[tails >= ALPHA / 2] = np.inf
@@ -113,7 +114,7 @@ def _signals(evidence: Evidence, direction: int, marks: Flags, ages: Ints) -> It
             yield _Signal(float(shortfalls.min()), method, split, float(tails[best]), recovered)
 
 
-def _breaks_signal(evidence: Evidence, marks: Flags) -> Iterator[_Signal]:
+def _breaks_signal(evidence: Evidence, marks: Ints) -> Iterator[_Signal]:
     """Yield the likeliest split at which stable cases broke, if that is at least a doubt."""
     breaks, plain, least = evidence.breaks, evidence.plain, math.log(budget.BREAKS_EVIDENCE / budget.DOUBT)
     if not breaks or breaks.log_evidence.max() < least or breaks.log_evidence.max() < least * evidence.twins():
@@ -126,8 +127,8 @@ def _breaks_signal(evidence: Evidence, marks: Flags) -> Iterator[_Signal]:
     yield _Signal(budget.DOUBT if traded else float(shortfalls.min()), "breaks", split, math.exp(-logs[split]))
 
 
-def _likeliest(fits: Floats, shortfalls: Floats, marks: Flags) -> int:
-    return int(np.where(np.isfinite(shortfalls), fits + _MARKED_LOG_ODDS * marks, -np.inf).argmax())
+def _likeliest(fits: Floats, shortfalls: Floats, marks: Ints) -> int:
+    return int(np.where(np.isfinite(shortfalls), fits + _MARKED_LOG_ODDS * (marks > 0), -np.inf).argmax())
 
 
 def _proven(evidence: Evidence, rounds: Ints, signal: _Signal, direction: int, share: float) -> Finding:

@@ -1,15 +1,18 @@
 """Judging rounds that have no cases in common, or that are known only by their means."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hotlstore.analysis.stats.arrays import Floats, mean_present
 from hotlstore.analysis.stats.budget import GRADED_LEVEL
-from hotlstore.analysis.stats.finding import Finding
+from hotlstore.analysis.stats.finding import NO_MARKS, Finding, Marks
 from hotlstore.analysis.stats.levels import PER_LOGIT, Contrast
 from hotlstore.analysis.stats.search import search
+
+_LEAST_ERROR = 0.5
+_FEWEST_MOVES = 3
 
 
 class Summaries(NamedTuple):
@@ -28,7 +31,21 @@ def summarise(values: Floats) -> Summaries:
     return Summaries(means, np.sqrt(variances / np.where(counts > 1, counts - 1, np.nan)), counts)
 
 
-def judge_summaries(summaries: Summaries, share: float = 1.0, marked: Collection[int] = ()) -> Finding | None:
+def as_seen(summaries: Summaries) -> Summaries:
+    """Shrink the errors if rounds plainly vary less than fresh samples would, as the same cases under new IDs do."""
+    means, errors, _ = summaries
+    known = ~np.isnan(means) & (errors > 0)
+    moves = np.sort(np.diff(means[known]) ** 2 / (errors[known][1:] ** 2 + errors[known][:-1] ** 2))
+    moves = moves[: len(moves) * 7 // 8]  # The largest may be real changes.
+    if len(moves) < _FEWEST_MOVES:
+        return summaries
+    # Chi-squared over its degrees of freedom is below this about once in a hundred times (Wilson-Hilferty).
+    spread = 2 / 9 / len(moves)
+    lucky = (1 - spread - 2.33 * spread**0.5) ** 3 / 2
+    return summaries._replace(errors=errors * np.clip(np.sqrt(moves.mean() / lucky), _LEAST_ERROR, 1))
+
+
+def judge_summaries(summaries: Summaries, share: float = 1.0, marked: Marks = NO_MARKS) -> Finding | None:
     """Judge the newest round. None if it or every earlier round lacks a mean, or both its error and its count."""
     means, errors, counts = summaries
     counts = np.where(counts > 0, counts, np.nan)

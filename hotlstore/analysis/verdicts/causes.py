@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from hotlstore.analysis.stats.arrays import Ints
+from hotlstore.analysis.stats.finding import Marks
 from hotlstore.analysis.verdicts.drift import FACT_DRIFT, MEASUREMENT_DRIFT, ROUTINE_DRIFT
 from hotlstore.analysis.verdicts.observations import VARIANT
 from hotlstore.analysis.verdicts.rounds import Round
@@ -36,19 +37,24 @@ def changes_between(old: Round, new: Round, old_numbers: Ints, new_numbers: Ints
     return found + [Changed(*item) for item in names if all(item) and item[2] != item[3] and item[2:] not in said]
 
 
-def turning_points(rounds: Sequence[Round]) -> set[int]:
+def turning_points(rounds: Sequence[Round]) -> Marks:
     """Return the rounds at which something changed that makes a shift in scores likelier than on another night."""
-    changed, edited = set(), set()
+    changed, edited, branched = set(), set(), set()
     for at, (old, new) in enumerate(pairwise(rounds), 1):
-        moved = old.key != new.key or old.info.context.branch != new.info.context.branch
-        if moved or (old.facts != new.facts and any(old.facts[fact] != new.facts[fact] for fact in _TELLING)):
+        if old.info.context.branch != new.info.context.branch:
+            branched.add(at)
+        elif old.key != new.key or (
+            old.facts != new.facts and any(old.facts[fact] != new.facts[fact] for fact in _TELLING)
+        ):
             changed.add(at)
         elif old.cases is not new.cases and old.cases.size and new.cases.size:
             all_new = not old.cases.shared(new.cases)
             if all_new or any(map(frozenset.isdisjoint, old.cases.methods, new.cases.methods)):
                 edited.add(at)
     # Prompts that hold the date, or IDs that are made afresh, change every night.
-    return changed | edited if len(edited) <= max(1, len(rounds) // 4) else changed
+    changed |= edited if len(edited) <= max(1, len(rounds) // 4) else set()
+    # A pull request is a question of its own, however often main has changed.
+    return dict.fromkeys(changed, len(changed)) | dict.fromkeys(branched, 1)
 
 
 def _facts(old: Round, new: Round) -> Iterator[Changed]:

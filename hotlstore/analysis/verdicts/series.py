@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotlstore.analysis.stats.arrays import Flags, Floats, Ints, mean_present, quotient
-from hotlstore.analysis.stats.finding import Reruns
+from hotlstore.analysis.stats.finding import Marks, Reruns
 from hotlstore.analysis.verdicts.causes import changes_between, turning_points
 from hotlstore.analysis.verdicts.observations import VARIANT, Field
 from hotlstore.analysis.verdicts.pairing import case_numbers
@@ -275,7 +275,7 @@ class Series:
         return mean_present(self.unpaired_scores, 1)
 
     @cached_property
-    def marked(self) -> set[int]:
+    def marked(self) -> Marks:
         return turning_points(self.rounds)
 
     @cached_property

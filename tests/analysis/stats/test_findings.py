@@ -165,7 +165,7 @@ def test_falls_recoveries_and_rises(judge, stretches, expected, start):
 
 def test_a_large_drop_is_believed_sooner_at_a_marked_round():
     histories = [flaky((6, 0), (1, 0.15), cases=100, seed=seed) for seed in range(40)]
-    plain, marked = (sum(state(values, marked=marks) == "fell" for values in histories) for marks in ((), {6}))
+    plain, marked = (sum(state(values, marked=marks) == "fell" for values in histories) for marks in ({}, {6: 1}))
     assert marked >= max(28, plain + 5)
 
 
@@ -219,7 +219,7 @@ shapes = st.tuples(st.integers(1, 6), st.integers(1, 30))
 )
 def test_any_history_gives_figures_that_agree_with_its_state(stretches, rounds, graded, clustered, share):
     values = stretches.repeat(rounds, 0)
-    history = History(values, 1.0, np.arange(values.shape[1]) // 2 if clustered else None, graded, {rounds})
+    history = History(values, 1.0, np.arange(values.shape[1]) // 2 if clustered else None, graded, {rounds: 1})
     pair = judge_pair(history._replace(values=values[[0, -1]]), share)
     for finding in filter(None, (judge_history(history, share), judged_unpaired(history, share), pair)):
         (low, high), proven = finding.interval, finding.state in ("fell", "rose")
