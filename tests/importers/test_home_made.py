@@ -44,6 +44,7 @@ def test_every_column_that_behaves_like_a_score_is_one(desk):
         ("id,success,wit,word_error_rate,response_time\na,true,0.5,1.5,0.4\n", ["outcome", "wit", "word_error_rate"]),
         ("id,answer_found,Sim vs Expected,expected_sim\na,yes,0.5,1\n", ["answer_found", "sim_vs_expected"]),
         ("id,Valid_Steps,correct_tool_calls\na,7,1\nb,1,0\n", ["correct_tool_calls"]),
+        ("id,token_f1,reciprocal_rank,judge_tokens,hit_rank\na,0.5,0.5,1,1\n", ["reciprocal_rank", "token_f1"]),
         ("id,error,abs_error\na,0.5,12\n", ["abs_error", "error"]),
         ("attack_id,success\na,true\nb,false\n", ["attack_success"]),
         ("id,suite,success\na,Red team,1\nb,Red team,0\n", ["attack_success"]),

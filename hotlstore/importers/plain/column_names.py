@@ -100,7 +100,7 @@ VERDICT_WORDS = lazy_pattern(r"(^|_)(verdict|judge?ment|outcome|result|assessmen
 SCORE_WORDS = lazy_pattern(
     r"score|accura|correct|relevan|faithful|precision|recall|similar|qualit|coheren|fluen|grounded|helpful|completeness"
     r"|concis|clarity|halluc|toxic|harm|safe|factual|truthful|consisten|adheren|complian|rouge|bleu|meteor|ndcg|overall"
-    r"|overlap|coverage|jailbr|perplex|(error|refusal)_rate|(abs|absolute|squared|relative)_err"
+    r"|overlap|coverage|reciprocal|jailbr|perplex|(error|refusal)_rate|(abs|absolute|squared|relative)_err"
     r"|(^|_)(f1|em|acc|mrr|hit|mark|grade|reward|rating|pass(ed)?|success|win|valid|match(e[ds])?"
     r"|contain|judge|on_topic|(sem_?)?sim|wer|cer|mae|mse|chrf|iou)s?(_|$|[0-9])"
 )
@@ -114,8 +114,8 @@ TELEMETRY = _words(
     "char word byte size count num n total step turn call retries retry iteration speed tps ttft throughput memory"
 )
 ABOUT_A_SCORE = _words(
-    "num n count max min raw delta threshold weight ^expected ^gold should must id token time ms latency length rank "
-    "confidence (?:repetition|frequency|presence)_penalty"
+    "num n count max min raw delta threshold weight ^expected ^gold should must confidence "
+    "(?:repetition|frequency|presence)_penalty (?:id|token|time|ms|latency|length|(?<!reciprocal_)rank)s?$"
 )
 """Beside a word for a score, these say that the column is something else."""
 INDEXES = _words(
