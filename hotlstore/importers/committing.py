@@ -1,5 +1,6 @@
 """Stores what was read from one or several files as a run: a new one, or a new version of one that is there."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from hotlstore.importers.base import Options, Reading, short_digest
 from hotlstore.importers.derive import Part, joined
-from hotlstore.importers.file_names import occasion_in_name, stem
+from hotlstore.importers.file_names import occasion_in_name, stem, suite_in_name
 from hotlstore.importers.paths import Whereabouts
 from hotlstore.importers.placement import Candidate, Placement, StoredImports, content_key, joint_key
 from hotlstore.importers.stored import RECIPE_FILE, recipe_of, stored_parts
@@ -134,7 +135,11 @@ class _NewVersion:
         info = self.table.info = replace(self.table.info, run_id=self._placement.run_id)
         info.place = short_digest(str(file.path))
         info.shard = file.shard if len(self._parts) < 2 else None
-        info.occasion = "/".join(filter(None, [file.occasion, occasion_in_name(stem(file.path.name))])) or None
+        name = os.fsencode(file.path.name).decode(errors="replace")
+        occasion = "/".join(filter(None, [file.occasion, occasion_in_name(stem(name))]))
+        info.occasion, info.file_name, info.folder_name = (
+            self._redactor.redact_text(text) or None for text in (occasion, suite_in_name(name), file.folder)
+        )
         context = self._stored.context
         if before:
             old = before.table.info
@@ -151,5 +156,4 @@ class _NewVersion:
             context = with_ci_job(context, info.recorded_at)
         commits = self.table.distinct("repo_revision")
         info.context = replace(context, commit=context.commit or (commits.pop() if len(commits) == 1 else None))
-        info.occasion = info.occasion and self._redactor.redact_text(info.occasion)
         check_names(info.context.names, "name", self._redactor)

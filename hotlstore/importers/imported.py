@@ -41,6 +41,8 @@ class ImportedRun(Struct):
     redacted: int = 0
     columns: dict[str, list[str]] = {}
     notes: list[str] = []
+    other_branch: str | None = None
+    """It was skipped since it is this branch's run."""
 
 
 class ImportedRegistry(Struct):

@@ -20,14 +20,14 @@ from hotlstore.importers.imported import Imported, ImportedRegistry, ImportedRun
 from hotlstore.importers.intake import raw_ids, redacted_files
 from hotlstore.importers.option_names import OptionNames
 from hotlstore.importers.paths import Neighbours, Whereabouts
-from hotlstore.importers.placement import StoredImports, source_key
+from hotlstore.importers.placement import StoredImports, identifies_itself, source_key
 from hotlstore.importers.plain.column_names import FIELDS, REPEATABLE, field_named
 from hotlstore.importers.plain.sheets import rewritten
 from hotlstore.importers.records import records_of, without_purged
 from hotlstore.importers.source import Source
 from hotlstore.redaction import Redactor
 from hotlstore.runs.cases import PURGED
-from hotlstore.runs.context import ContextOptions, ci_job_key
+from hotlstore.runs.context import MAIN, ContextOptions, ci_job_key
 from hotlstore.runs.record import KeptFile
 from hotlstore.runs.refs import as_store, checked_context
 from hotlstore.runs.row_checks import check_not_future, check_run_id, checked_table
@@ -154,6 +154,7 @@ class _Import:
         self._held: list[Piece] = []
         """Under a `--run-id`, what has been read waits here for the other files."""
         self._last_modified, self._last_time = -1e9, 0
+        self._leaves_other_branches = not request.run_id and all(item.path.is_file() for item in request.found)
 
     def take(self, item: Found) -> Iterator[None]:
         """Import one file, and yield after each step of the work."""
@@ -171,6 +172,8 @@ class _Import:
 
     def finish(self) -> Imported:
         """Store the files of a `--run-id` as one run, unless one of them could not be read."""
+        if self._result.runs and all(run.other_branch for run in self._result.runs) and not self._result.failed:
+            self._take_other_branches()
         if self._held and not self._result.failed:
             try:
                 self._commit(self._held)
@@ -179,6 +182,19 @@ class _Import:
         elif self._held:
             self._result.failed += [Unread(p.shown, "not stored, since its run would lack a file") for p in self._held]
         return self._result
+
+    def _take_other_branches(self) -> None:
+        """Given nothing else, another branch's results are meant for this one too, as after a merge."""
+        context = self._stored.context
+        for run in filter(None, (self._stored.named(run.run_id) for run in reversed(self._result.runs))):
+            if context.gate and run.branch == MAIN and identifies_itself(run):
+                raise InputError(
+                    f"these results are main's run {run.run_id}, and none is of the branch {context.branch!r}: "
+                    "check that its evals ran, and wrote their file"
+                )
+        self._leaves_other_branches, self._result = False, Imported(self._dry_run)
+        for item in self._request.found:
+            list(self.take(item))
 
     @contextmanager
     def naming_stored_runs(self) -> Iterator[None]:
@@ -344,6 +360,11 @@ class _Import:
         if run:
             self._require_intact(run)
             self._result.runs.append(ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at))
+        elif self._leaves_other_branches and (run := self._stored.on_another_branch(fingerprint, where)):
+            # A tool's folder of logs holds those of every branch that was run there.
+            skipped = ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at, other_branch=run.branch)
+            skipped.notes = [f"on the branch {run.branch}"]
+            self._result.runs.append(skipped)
         return run is not None
 
     def _require_intact(self, run: Run) -> None:

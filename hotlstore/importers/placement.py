@@ -87,6 +87,16 @@ class StoredImports:
                 return run
         return None
 
+    def on_another_branch(self, fingerprint: str, file: Whereabouts) -> Run | None:
+        """Return the run of another branch that this very file made. Equal results may only have scored alike."""
+        self._index()
+        for run in map(self._run, self._names["file"].get(fingerprint, ())):
+            if run.branch != self.context.branch and (
+                identifies_itself(run) or run.keys.get("modified") == file.keys["modified"]
+            ):
+                return run
+        return None
+
     def is_same_occasion(self, run: Run, file: Whereabouts, folder: str | None) -> bool:
         """Whether a file with this run's results is that run, and not another night or model that scored alike."""
         theirs, ours = run.keys, file.keys
@@ -291,6 +301,11 @@ class Candidate:
         wanted = [_as_id(name), hashed] if name else [hashed]
         numbered = (f"{hashed}-{number}" for number in count(2))
         return next(run_id for ids in (wanted, numbered) for run_id in ids if not store.find(RUN, run_id))
+
+
+def identifies_itself(run: Run) -> bool:
+    """Whether its results hold the tool's own ID or a time of day, so that no other run can give the same file."""
+    return "own_id" in run.keys or (run.keys.get("time_from") == "content" and "T00:00:00" not in run.recorded_at)
 
 
 def source_key(source: Source, secret: str) -> str:

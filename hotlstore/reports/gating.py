@@ -62,13 +62,18 @@ def record_and_judge(
     for file in _failed_attempts(imported):
         imported.ignored.remove(file)
         imported.failed.append(file)
-    run_ids = [run.run_id for run in imported.runs]
+    run_ids = [run.run_id for run in imported.runs if not run.other_branch]
     if imported.registries:
         run_ids += _registry_runs(opened, size, imported.dry_run)
     elif not run_ids:
         raise InputError("\n".join(f"{file.path}: {file.cause}" for file in imported.failed))
     unread = [NotJudged("unreadable", file.path, file.cause) for file in imported.failed]
     unread += [NotJudged("no_results", file.path, file.cause) for file in imported.ignored]
+    unread += [
+        NotJudged("history" if run.other_branch == MAIN else "filtered", run.run_id, run.notes[0])
+        for run in imported.runs
+        if run.other_branch
+    ]
     # Reruns are on the branch of the run that they recheck.
     last = run_ids[-1]
     judging["branch"] = unstored[last].info.context.branch if last in unstored else find_run(opened, last).branch
@@ -76,6 +81,8 @@ def record_and_judge(
     round_declared = bool(options.get("round") or os.environ.get("HOTL_ROUND"))
     given = Given(dict.fromkeys(run_ids), new, lone_file, round_declared, not lone_file or judging["branch"] != MAIN)
     judged = judge(opened, Intake(given, unstored, unread, imported.dry_run), **judging)
+    if not (new or imported.registries):
+        judged.comparison.warnings.append("These results were stored before. If the evals just ran, they wrote none.")
     return judged.named(store), imported
 
 

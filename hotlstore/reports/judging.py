@@ -302,13 +302,16 @@ def _refuse_unknown_names(reader: RunReader, rules: Rules, found: Sequence[Judge
 def _misspellings(settings: Settings, digests: Sequence[Digest]) -> Iterator[str]:
     for pattern in _unmatched(settings.must_pass, digests):
         yield f"no run has the must-pass case {pattern!r}: check its spelling"
-    # A scorer may be declared before its suite first runs, so only a near miss is an error.
+    # A scorer may be declared before its suite first runs, so only a near miss is an error, or a floor.
     names = {key.scorer for digest in digests for key in digest.observations} if settings.scorers else set()
     for unused in sorted(settings.scorers.keys() - names - settings.aliases.scorers.keys()):
         from difflib import get_close_matches
 
         for near in get_close_matches(unused, names - settings.scorers.keys(), 1, 0.8):
             yield f"hotl.toml declares the scorer {unused!r}, which no run has: did you mean {near!r}?"
+        if settings.scorers[unused].floor is not None:
+            known = ", ".join(map(repr, sorted(names)[:10]))
+            yield f"hotl.toml sets a floor for the scorer {unused!r}, which no run has. They have: {known}"
 
 
 def _unmatched(patterns: Collection[str], digests: Sequence[Digest]) -> list[str]:

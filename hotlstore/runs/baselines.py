@@ -8,6 +8,8 @@ from hotlstore.store import Location, Note, Record, Store, add_note
 from hotlstore.support.errors import InputError
 
 BASELINE = "baseline"
+SETUP_MARK = " ["
+"""In a verdict, it sets off from a profile's name the setup that it was run with."""
 MAX_REASON_LENGTH = 2000
 
 
@@ -50,7 +52,7 @@ def accept_baseline(
         *(name for other in every for name in other.profiles or ()),
     }
     for noun, name, known in (("suite", suite, suites), ("profile", profile_id, profiles)):
-        if name is not None and name not in known:
+        if name is not None and known.isdisjoint((name, name.partition(SETUP_MARK)[0])):
             raise InputError(f"there is no {noun} {name!r}: `hotl-store show` lists what the run has")
     text = Redactor().redact_text(reason.strip()).encode(errors="replace").decode()
     fields = {"version": "1", "run_id": run_id, "reason": text, "suite": suite, "profile_id": profile_id}

@@ -154,6 +154,9 @@ class RunInfo(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A hash of the path that the results were read from. Two runs from one path are no shards of one round."""
     occasion: str | None = None
     """The parts of that path that change from night to night, such as `night2`."""
+    file_name: str | None = None
+    folder_name: str | None = None
+    """What stays from night to night of the names of the file and its nearest folder."""
     shard: int | None = None
     """The number of the shard that the path names."""
     inferred_profiles: bool = False

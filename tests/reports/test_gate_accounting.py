@@ -108,6 +108,34 @@ def test_a_shard_that_is_late_is_not_gone(team):
     assert team.gate(shard(team, 4, 0, team.scores())).verdicts[0].outage
 
 
+def test_shards_that_are_dated_on_either_side_of_midnight_are_one_round(team):
+    team.history(3)
+    scores = team.scores()
+    halves = [[score if case % 2 == at else None for case, score in enumerate(scores)] for at in range(2)]
+    paths = [team.csv(f"qa-{day(3 + at)}-shard{at}.csv", half) for at, half in enumerate(halves)]
+    assert held(team.gate(paths)) and held(team.compare())
+
+
+def test_two_jobs_with_other_tests_are_one_first_run(team):
+    unit = team.write("unit/junit.xml", team.junit(0, [1] * 300).read_text().replace("test_", "unit_"))
+    evals = team.write("evals/junit.xml", team.junit(0, team.scores()).read_text().replace("T02:", "T03:"))
+    assert reasons(team.gate([unit, evals])) == {"first_run"}
+
+
+def test_skipping_tests_that_mostly_failed_is_no_outage(team):
+    for night in range(6):
+        team.record(team.junit(night, [int(case % 6 == night) for case in range(60)] + [1] * 60))
+    assert team.gate(team.junit(6, ["skip"] * 60 + [1] * 60)).passed
+
+
+def test_a_tag_shows_that_edited_cases_have_swapped_their_ids(team):
+    scores, order = team.scores(), team.random.permutation(team.size)
+    topic = {"topic": lambda case: f"topic {case % 4}"}
+    team.record([team.night(night, scores, input="Question {}?".format, **topic) for night in range(6)])
+    comparison = team.gate(team.night(6, scores, id=lambda case: f"c{order[case]}", input="Say {}.".format, **topic))
+    assert held(comparison) and comparison.verdicts[0].pairing == "unpaired"
+
+
 def test_a_shard_that_was_run_again_takes_its_first_attempts_place(team):
     for night in range(4):
         scores = team.scores()
@@ -183,6 +211,15 @@ def test_a_replay_is_named_and_counts_only_if_it_scores_worse(team):
     assert comparison.passed and "Not judged: 1 replay of a cache" in comparison.headline
     assert fell(team.gate(team.night(5, [0] * 40 + [1] * 160, cached=True)))
     assert fell(team.gate(team.night(6, [1] * 200, cached=True)))
+
+
+def test_a_merge_that_replays_its_pull_requests_answers_sets_mains_level(team):
+    usual, better = team.scores(0.2), team.scores()
+    for night in range(6):
+        scores, version = (usual, 1) if night < 3 else (better, 2)
+        assert team.gate(team.night(night, scores, prompt_version=version, cached=night > 0)).passed
+    assert fell(team.gate(team.night(6, usual, prompt_version=1, cached=True), branch="revert"))
+    assert fell(team.gate(team.night(6, team.scores(0.2), prompt_version=3, cached=False), branch="reworded"))
 
 
 def test_one_small_slice_that_only_errors_fails(team):
@@ -301,6 +338,12 @@ def test_a_floor_holds_through_a_rename_and_a_change_to_percentages(team):
     team.declare("[scorers.acuracy]\nfloor = 0.95")
     with pytest.raises(InputError, match="did you mean 'accuracy'"):
         team.compare()
+
+
+def test_a_floor_that_no_scorer_has_is_an_error(team):
+    team.declare("[scorers.passed]\nfloor = 0.95")
+    with pytest.raises(InputError, match="They have: 'outcome'"):
+        team.gate(team.night(0, scorer="passed"))
 
 
 def test_must_pass_asks_for_a_pass_mark(team):

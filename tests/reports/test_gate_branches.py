@@ -3,7 +3,9 @@
 import pytest
 
 from gating import day, fell, held, moment, reasons
-from hotlstore import accept_baseline
+from hotlstore import InputError, accept_baseline
+from hotlstore.runs.selection import select
+from hotlstore.store import Store
 from stores import files_in
 
 
@@ -127,6 +129,37 @@ def test_a_dry_run_gives_the_same_verdict_and_writes_nothing(team, branch):
         == team.gate(path, branch=branch).verdicts
         == team.gate(path, dry_run=True, branch=branch).verdicts
     )
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_folder_of_logs_that_branches_share_keeps_their_runs_apart(team, dry_run):
+    def run(number, scores, **options):
+        team.inspect(f"logs/{number}.json", scores, moment(number))
+        return team.gate(team.folder / "logs", **options)
+
+    assert all(run(night, team.scores(0.1)).passed for night in range(4))
+    assert all(held(run(night, [1] * 200, branch="better")) for night in (4, 5, 6))
+    assert held(run(7, team.scores(0.1), dry_run=dry_run))
+    comparison = run(8, team.scores(0.1)[:50], branch="smoke", dry_run=dry_run)
+    assert held(comparison) and (dry_run or comparison.verdicts[0].coverage.expected == 50)
+    assert not {run.run_id for run in select(Store(team.store))} & set(
+        team.compare(branch="better").verdicts[0].run_ids
+    )
+
+
+def test_mains_own_file_is_no_result_of_a_branch(team):
+    for night in range(3):
+        team.gate(path := team.junit(night, team.scores()))
+    with pytest.raises(InputError, match="check that its evals ran"):
+        team.gate(path, branch="crashed")
+    assert "stored before" in team.gate(path).warnings[-1]
+
+
+def test_a_branchs_file_can_be_recorded_on_main_after_the_merge(team):
+    team.record([team.inspect(f"{night}.json", team.scores(), moment(night)) for night in range(3)])
+    path = team.inspect("pr.json", team.scores(0.3), moment(3))
+    assert fell(team.gate(path, branch="worse")) and held(team.compare())
+    assert fell(team.gate(path)) and fell(team.compare())
 
 
 def test_a_branch_is_one_look_however_often_main_has_changed(team):

@@ -1,6 +1,7 @@
 """A week of real pytest and Inspect runs, with no option but the branch."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,8 @@ def test_nights_pull_requests_a_smoke_run_and_a_merge(team, tools, tool):
     environment = {"HOME": str(team.folder), "PATH": os.defpath, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     subprocess.run([*command, *steps], env=environment, cwd=team.folder, check=True, capture_output=True)
     for at, (branch, _, _, expected) in enumerate(WEEK):
-        comparison = team.gate(team.folder / f"run{at}", branch=branch)
+        # As the tools leave them: pytest overwrites its file, and Inspect adds to its folder.
+        output = shutil.copytree(team.folder / f"run{at}", team.folder / "output", dirs_exist_ok=True)
+        comparison = team.gate(output, branch=branch)
         assert expected(comparison), (at, comparison.headline)
     assert held(team.compare()) and fell(team.compare(branch="shorter")) and held(team.compare(branch="smoke"))

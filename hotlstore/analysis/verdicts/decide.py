@@ -132,9 +132,10 @@ def _against_main_as_it_stands(
 ) -> tuple[_Findings, Reason | None]:
     """Judge a branch against main's present level, if main has dropped or has only just risen."""
     rounds, dropped_at = found.series.rounds, found.dropped_at
-    levels = found.series.quality_of(found.series.means)
-    just_rose = len(rounds) > 2 and levels[-2] - levels[-3] >= _PLAIN_RISE
-    at = dropped_at or (len(rounds) - 2 if just_rose else None)
+    levels = mean_present(found.series.quality[:-1], 1)
+    fresh = np.flatnonzero(~np.isnan(levels))
+    just_rose = len(fresh) > 1 and levels[fresh[-1]] - levels[fresh[-2]] >= _PLAIN_RISE
+    at = dropped_at or (int(fresh[-1]) if just_rose else None)
     if not at or rounds[at].info.context.branch != MAIN:
         return found, None
     series = _series(lineup._replace(earlier=[*lineup.earlier, *rounds[:at]]), rounds[at:], found.series.rules)

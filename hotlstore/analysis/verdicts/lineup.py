@@ -7,9 +7,18 @@ from typing import Literal, NamedTuple
 
 from hotlstore.analysis.verdicts.observations import Digest, Observation
 from hotlstore.analysis.verdicts.renames import Histories, Link, through_renames
-from hotlstore.analysis.verdicts.rounds import PLAINLY_CLOSE, Round, is_shard, ran_together, readings, seconds_between
+from hotlstore.analysis.verdicts.rounds import (
+    PLAINLY_CLOSE,
+    Round,
+    gated_together,
+    is_shard,
+    ran_together,
+    readings,
+    seconds_between,
+)
 from hotlstore.analysis.verdicts.routing import with_routed_models
 from hotlstore.analysis.verdicts.rules import Rules, SeriesKey
+from hotlstore.analysis.verdicts.setups import split_by_setup
 from hotlstore.analysis.verdicts.verdict import Reason
 from hotlstore.runs.baselines import Acceptance
 from hotlstore.runs.context import MAIN
@@ -115,11 +124,12 @@ def line_up(
 ) -> list[Lineup]:
     """Line up each series against its history. `digests` are oldest first, with a branch's after main's."""
     order = {digest.info.run_id: place for place, digest in enumerate(digests)}
-    series, left_behind = with_routed_models(histories(digests), order), LeftBehind()
+    series, left_behind = split_by_setup(with_routed_models(histories(digests), order)), LeftBehind()
     left_out = _left_out(series, given, branch) if given else set()
+    accepted_runs = {item.run_id for item in accepted}
     if branch != MAIN:
-        series, left_behind = _with_last_push(series, order, {item.run_id for item in accepted})
-    series, seeming = through_renames(series, order)
+        series, left_behind = _with_last_push(series, order, accepted_runs)
+    series, seeming = through_renames(series, order, accepted_runs)
     direction, ways = directions(series, rules), {key: readings(items) for key, items in series.items()}
     missed = _missed_rounds(ways, order, branch)
     newest_day: dict[str, str] = {}
@@ -309,6 +319,6 @@ def _other_new_rounds(rounds: list[Round], given: Given | None) -> Iterator[list
     last = rounds[new[-1] if new else -1].info
     for at in reversed(range(1, len(rounds) - 1) if last.context.gate else ()):
         info = rounds[at].info
-        is_fellow = info.context.gate == last.context.gate and (not given or info.run_id in given.run_ids)
+        is_fellow = gated_together(info, last) and (not given or info.run_id in given.run_ids)
         if is_fellow and seconds_between(info, last) <= PLAINLY_CLOSE:
             yield rounds[: at + 1]

@@ -65,11 +65,12 @@ def slice_is_lost(series: Series, columns: Ints) -> bool:
 
 
 def _failing_anyway(series: Series) -> Flags:
-    """Mark the cases that were skipped or removed after failing. Any regression that they were part of still stands."""
+    """Mark the cases that were skipped or removed after failing last, or mostly. Any regression still stands."""
     seen = ~np.isnan(series.quality)
     last = seen & (np.cumsum(seen[::-1], 0)[::-1] == 1)
     failed = np.where(np.isnan(series.passed), series.quality <= _FAILING, series.passed == 0)
-    flags: Flags = (last & failed).any(0) & ~seen[-1] & ~(series.values[Field.ERROR, -1] > 0)
+    was_failing = (last & failed).any(0) | ((seen & failed).sum(0) * 2 > seen.sum(0))
+    flags: Flags = was_failing & ~seen[-1] & ~(series.values[Field.ERROR, -1] > 0)
     return flags
 
 

@@ -1,5 +1,6 @@
 """Finds the same case in different rounds: by its input where IDs have moved, and otherwise by its ID."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from hotlstore.analysis.stats.arrays import Ints
 from hotlstore.analysis.verdicts.observations import Cases
+from hotlstore.runs.table import TAG
 
 
 def case_numbers(rounds: Sequence[Cases], by_id_alone: bool = False) -> list[Ints]:
@@ -20,6 +22,8 @@ def case_numbers(rounds: Sequence[Cases], by_id_alone: bool = False) -> list[Int
             numbered.append(numbered[-1])
             continue
         lookups = list(_lookups(cases, by_id_alone, has_variants))
+        if at and not by_id_alone and _ids_were_shuffled(rounds[at - 1], cases):
+            known |= {case_id: [] for case_id in cases.ids}
         numbers, taken = [-1] * cases.size, set[int]()
         for keys in lookups:
             for cell, key in enumerate(keys):
@@ -37,6 +41,16 @@ def case_numbers(rounds: Sequence[Cases], by_id_alone: bool = False) -> list[Int
                     earlier.append(number)
         numbered.append(np.array(numbers, np.intp))
     return numbered
+
+
+def _ids_were_shuffled(old: Cases, new: Cases) -> bool:
+    """Whether a tag shows that the IDs now stand for other cases: it has the same values, but under other IDs."""
+    for name in (name for name in old.column_names if name.startswith(TAG) and name in new.column_names):
+        was, now = (dict(zip(cases.ids, cases.column(name), strict=True)) for cases in (old, new))
+        moved = sum(was.get(key, value) != value for key, value in now.items())
+        if moved * 3 > new.size and Counter(was.values()) == Counter(now.values()):
+            return True
+    return False
 
 
 @lru_cache(4096)

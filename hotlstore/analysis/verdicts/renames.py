@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import IntEnum
 from functools import cached_property
 from itertools import pairwise
@@ -18,12 +18,14 @@ from hotlstore.analysis.verdicts.rounds import (
     LONGEST_ROUND,
     PLAINLY_CLOSE,
     Round,
+    gated_together,
     ran_together,
     readings,
     rhythm_of,
     seconds_between,
 )
 from hotlstore.analysis.verdicts.rules import SeriesKey
+from hotlstore.runs.context import MAIN
 from hotlstore.runs.scorers import higher_is_better
 
 Histories = dict[SeriesKey, list[Observation]]
@@ -35,6 +37,8 @@ _REQUESTED_MODEL = list(FACT_DRIFT).index("requested_model")
 _AGREEING, _UNRELATED = 0.5, 0.15
 """Correlations between two rounds' scores, case by case."""
 _ALIKE = 0.7
+_DUE = 0.75
+"""Of the usual time between a name's rounds. Another that runs by then runs in its place."""
 
 
 class Link(IntEnum):
@@ -78,11 +82,12 @@ class _Succession(NamedTuple):
 
 
 def through_renames(
-    histories: Histories, order: Mapping[str, int]
+    histories: Histories, order: Mapping[str, int], accepted: Collection[str]
 ) -> tuple[Histories, dict[SeriesKey, tuple[SeriesKey, Link]]]:
     """Join each history to the one that it continues, under the newest name. `order` gives each run's place.
 
-    The second result gives, for each series that only seems to continue another, which one.
+    `accepted` are the runs that are baselines. The second result gives, for each series that only seems to continue
+    another, which one.
     """
     histories, seeming = dict(histories), {}
     for part in (_SUITE, _PROFILE, _SCORER):
@@ -90,7 +95,7 @@ def through_renames(
         for key, items in histories.items():
             siblings[key[:part]][key[part]][key] = items
         for named in (named for named in siblings.values() if len(named) > 1):
-            found = _successions([_Name(name, series, order) for name, series in named.items()], part, order)
+            found = _successions([_Name(name, series, order) for name, series in named.items()], part, order, accepted)
             for old, new, link, _ in found:
                 fellows = [item.new for item in found if item.old is old and item.new is not new]
                 for key, items in old.series.items():
@@ -107,7 +112,9 @@ def through_renames(
     return histories, seeming
 
 
-def _successions(names: list[_Name], part: int, order: Mapping[str, int]) -> list[_Succession]:
+def _successions(
+    names: list[_Name], part: int, order: Mapping[str, int], accepted: Collection[str]
+) -> list[_Succession]:
     """Return each old name with the new one that took its place, oldest first."""
     names.sort(key=lambda name: name.end)
     ends, offers = [name.end for name in names], []
@@ -134,10 +141,10 @@ def _successions(names: list[_Name], part: int, order: Mapping[str, int]) -> lis
             successors[item.old].append(item)
             predecessors[item.new].append(item.old)
     for name in names:
-        if not successors[name] and (
-            resumed := _resumed_after(name, names[bisect_right(ends, name.end) :][-_CANDIDATES:], part, order)
-        ):
-            successors[name].append(_Succession(name, resumed, Link.CERTAIN))
+        for other in () if successors[name] else names[bisect_right(ends, name.end) :][-_CANDIDATES:]:
+            if _came_back(name, other, order, accepted) and _link(name, other, part) == Link.CERTAIN:
+                successors[name].append(_Succession(name, other, Link.CERTAIN))
+                break
     return [item for old in names for item in successors[old]]
 
 
@@ -153,16 +160,15 @@ def _succession(old: _Name, new: _Name, part: int) -> _Succession | None:
         return None
     previous = old.rounds[-2].info if len(old.rounds) > 1 else None
     signs = {ran_together(item.info, new.last.info, previous) for item in old.rounds[-1].parts}
-    gate = new.last.info.context.gate
-    gated_together = gate and gate == old.last.info.context.gate
+    at_once = gated_together(old.last.info, new.last.info)
     # Even a file's own time tells, where these two are minutes apart and the round before is plainly older.
-    gated_before = gated_together and previous and previous.context.gate != gate
+    gated_before = at_once and previous and not gated_together(previous, old.last.info)
     if gated_before or (previous and seconds_between(previous, old.last.info) > LONGEST_ROUND):
         signs.add(seconds_between(old.last.info, new.last.info) <= PLAINLY_CLOSE or None)
     beside = True in signs and False not in signs
     # After a single run, a model that is gated on its own is as likely a replacement as a fellow.
     plainly_beside = beside and (new.last.info.context.round or not seconds_between(old.last.info, new.last.info))
-    unsure = gate and not (gated_together or previous or False in signs or plainly_beside)
+    unsure = new.last.info.context.gate and not (at_once or previous or False in signs or plainly_beside)
     if (beside and not unsure) or (link := _link(old, new, part)) is None:
         return None
     return _Succession(old, new, link, not (previous or unsure or False in signs))
@@ -172,7 +178,8 @@ def _link(old: _Name, new: _Name, part: int) -> Link | None:
     if part == _SCORER:
         directions = {higher_is_better(item.stored.scorer, item.scorer) for item in (old.last, new.first)}
         return Link.CERTAIN if directions != {True, False} else None
-    if part == _PROFILE and (old.last.info.inferred_profiles or new.first.info.inferred_profiles):
+    is_inferred = old.last.info.inferred_profiles or new.first.info.inferred_profiles
+    if part == _PROFILE and (is_inferred or old.last.stored.profile_id == new.first.stored.profile_id):
         return Link.CERTAIN
     was, now = old.rounds[-1].cases, new.opening.cases
     moved = len({*filter(None, was.short_names)}.intersection(now.short_names))
@@ -215,16 +222,31 @@ def _agreement(first: Round, second: Round) -> float:
     return float(np.corrcoef(pairs)[0, 1]) if pairs.size and np.ptp(pairs, 1).all() else math.nan
 
 
-def _resumed_after(interlude: _Name, names: Iterable[_Name], part: int, order: Mapping[str, int]) -> _Name | None:
-    """Return the name that paused while this one ran and then came back, as after a rollback."""
-    for other in names:
-        if other.begin < interlude.begin and interlude.end < other.end and len(interlude.rounds) > 1:
-            for at, (old, new) in enumerate(pairwise(other.rounds)):
-                if order[old.run_id] < interlude.begin and interlude.end < order[new.parts[0].info.run_id]:
-                    paused = not at or seconds_between(old.info, new.info) >= 2 * rhythm_of(other.rounds[: at + 1])
-                    if paused and _link(interlude, other, part) == Link.CERTAIN:
-                        return other
-    return None
+def _came_back(old: _Name, new: _Name, order: Mapping[str, int], accepted: Collection[str]) -> bool:
+    """Whether a name that ran before has taken the other's place again, as after a rollback or at a second try.
+
+    Names that have run together, or that only take turns, do not replace each other.
+    """
+    if new.begin > old.end or len(old.rounds) < 2:
+        return False
+    rounds = [(name, item) for name in (old, new) for item in name.rounds]
+    rounds.sort(key=lambda pair: order[pair[1].run_id])
+    steps = [(one, other, first.info, second.parts[0].info) for (one, first), (other, second) in pairwise(rounds)]
+    gaps = sorted(seconds_between(first, second) for one, other, first, second in steps if one is other is old)
+    if not gaps:
+        return False
+    rhythm = gaps[len(gaps) // 2]
+    close = PLAINLY_CLOSE if rhythm > LONGEST_ROUND else -1
+    together = any(
+        ran_together(first, second) is not False or seconds_between(first, second) <= close
+        for one, other, first, second in steps
+        if one is not other and first.context.branch == second.context.branch
+    )
+    is_due = new.last.info.context.branch != MAIN or seconds_between(old.last.info, new.last.info) >= _DUE * rhythm
+    was_accepted = any(
+        item.info.run_id in accepted and old.begin < order[item.info.run_id] < old.end for item in new.observations
+    )
+    return is_due and not (together or was_accepted)
 
 
 def _unlikeness(item: _Succession, part: int, crowded: bool) -> tuple[float, ...]:

@@ -17,6 +17,7 @@ from hotlstore.support.times import to_ms
 LONGEST_ROUND = 6 * 3600
 """In seconds, unless the round is declared."""
 PLAINLY_CLOSE = 1800
+_DAY = 86_400
 _SIZE_TOLERANCE = 0.25
 _SHARD = re.compile(r"(?<![a-z])(?:shard|part|split|chunk|worker|rank|node)[-_ =]?(\d+)|(\d+)[-_]?of[-_]?\d", re.I)
 
@@ -98,6 +99,10 @@ def ran_together(earlier: RunInfo, later: RunInfo, previous: RunInfo | None = No
     return True if own_occasion or close else None
 
 
+def gated_together(first: RunInfo, second: RunInfo) -> bool:
+    return first.context.gate is not None and first.context.gate == second.context.gate
+
+
 def seconds_between(first: RunInfo, second: RunInfo) -> float:
     return abs(_seconds(first.recorded_at) - _seconds(second.recorded_at))
 
@@ -142,13 +147,21 @@ def _grouped(observations: Sequence[Observation]) -> list[list[Observation]]:
 
 
 def _can_join(first: Observation, second: Observation) -> bool:
-    if not (first.cases.size and second.cases.size) or ran_together(first.info, second.info) is False:
+    if not (first.cases.size and second.cases.size):
+        return False
+    if ran_together(first.info, second.info) is False and not _straddle_midnight(first.info, second.info):
         return False
     if first.info.reader == "campaign" and not first.info.context.round:
         return False  # A campaign runs all of its cases.
     same_shard = first.info is not second.info and is_shard(first.info) and _shard(first.info) == _shard(second.info)
     same_variant = first.cases.ids[0][0] == second.cases.ids[0][0]
     return not ((same_shard and same_variant) or first.cases.shared(second.cases))
+
+
+def _straddle_midnight(first: RunInfo, second: RunInfo) -> bool:
+    """Whether these may be one night's shards, though their names have two dates."""
+    are_shards = is_shard(first) and is_shard(second) and _is_timed(first) and _is_timed(second)
+    return are_shards and gated_together(first, second) and seconds_between(first, second) == _DAY
 
 
 def _certain_groups(rounds: list[Round], at: int) -> list[list[Observation]]:
@@ -164,6 +177,7 @@ def _certain_groups(rounds: list[Round], at: int) -> list[list[Observation]]:
     previous = rounds[at - 1].info if at else None
     for old, new in pairwise(whole.parts):
         together = ran_together(old.info, new.info, previous) or (is_shard(old.info) and is_shard(new.info))
+        together = together or (gated_together(old.info, new.info) and old.info.folder_name != new.info.folder_name)
         if not (together or any(old.cases.shared(item.cases) and new.cases.shared(item.cases) for item in beside)):
             groups.append([])
         groups[-1].append(new)

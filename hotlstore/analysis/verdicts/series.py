@@ -167,10 +167,11 @@ class Series:
         return found.part_of(self.cells[at, column]).info.run_id if len(found.parts) > 1 else found.run_id
 
     def latest(self, name: str) -> list[Any]:
-        """Return each column's value in a column of the run table, as the last round with that case has it."""
+        """Return each column's value in a column of the run table, as the last round with the two has it."""
         if self.is_uniform:
             return self.rounds[-1].cases.column(name)
-        rounds = len(self.rounds) - 1 - (self.cells >= 0)[::-1].argmax(0)
+        has_column = np.array([[name in item.cases.column_names] for item in self.rounds])
+        rounds = len(self.rounds) - 1 - ((self.cells >= 0) * (1 + has_column))[::-1].argmax(0)
         places = self.cells[rounds, np.arange(len(rounds))]
         values = {at: self.rounds[at].cases.column(name) for at in set(rounds.tolist())}
         return [values[at][place] for at, place in zip(rounds.tolist(), places.tolist(), strict=True) if place >= 0]
@@ -188,7 +189,9 @@ class Series:
 
     @cached_property
     def tags(self) -> dict[str, list[str | None]]:
-        names = {name for item in self.rounds[-2:] for name in item.cases.column_names if name.startswith(TAG)}
+        """Taking a tag away must not clear a slice's regression, so those of earlier rounds count too."""
+        every = {item.cases for item in self.rounds}
+        names = {name for cases in every for name in cases.column_names if name.startswith(TAG)}
         return {name.removeprefix(TAG): self.latest(name) for name in sorted(names)}
 
     def unpaired_tag(self, tag: str) -> NDArray[np.object_]:
@@ -309,12 +312,14 @@ class Series:
         return table
 
     def _drop_replays(self) -> bool:
-        """Blank cached answers, unless they are the first of their cases or now score worse, as under a new grader."""
+        """Blank cached answers, unless they are the first of their cases or of an edit, or now score worse."""
         self.scores, last = self.scores.copy(), np.full(self.scores.shape[1], np.nan)
         repeats: Flags
         for at, quality in enumerate(self.quality):
             repeats = (self.values[Field.REPLAYED, at] > 0) & ~np.isnan(quality - last)
-            if (quality - last)[repeats].sum() > -1e-9:
+            moves = (quality - last)[repeats]
+            # A merge replays what its pull request asked, and a revert what was asked before. Each sets a level.
+            if moves.sum() > -1e-9 and not (at in self.marked and moves.any()):
                 quality[repeats] = self.scores[at, repeats] = np.nan
             last = np.where(np.isnan(quality), last, quality)
         return bool(repeats.any() and np.isnan(self.quality[-1]).all())
