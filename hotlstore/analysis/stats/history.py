@@ -27,14 +27,8 @@ def judge_history(history: History, share: float = 1.0) -> Finding | None:
         rounds = np.flatnonzero(present[:, columns].any(1))
     if len(rounds) < 2 or not len(columns) or rounds[-1] != len(present) - 1:
         return None
-    tests: list[_Tests] = []
-
-    def measure(some: Ints) -> _Tests:
-        tests.append(_Tests(history, some, columns))
-        return tests[-1]
-
-    finding = search(measure, rounds, history.marked, share)
-    return tests[-1].with_broken_cases(finding, share) if tests[-1].plain.cases[-1] > 1e-9 else None
+    finding, tests = search(lambda some: _Tests(history, some, columns), rounds, history.marked, share)
+    return tests.with_broken_cases(finding, share) if tests.plain.cases[-1] > 1e-9 else None
 
 
 class _Tests:

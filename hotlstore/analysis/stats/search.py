@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from hotlstore.analysis.stats.breaks import Breaks
 from hotlstore.analysis.stats.distributions import ALPHA, Z_95, normal_quantile
 from hotlstore.analysis.stats.finding import Finding, Marks, State
 from hotlstore.analysis.stats.levels import Contrast
-from hotlstore.analysis.stats.stretches import ROUNDS_TO_HOLD, comparable_rounds, recovery
+from hotlstore.analysis.stats.stretches import ROUNDS_TO_HOLD, comparable_rounds, fallen_rounds, recovery
 
 RISE, FALL = 1, -1
 _ROUNDS_TO_BE_STEADY = 5
@@ -41,6 +41,9 @@ class Evidence(Protocol):
         """Return the part of the mean's change that is due to the cases which a test weighs."""
 
 
+_E = TypeVar("_E", bound=Evidence)
+
+
 class _Signal(NamedTuple):
     shortfall: float
     """The p-value over its level. The change is proven if this is at most the series' share of the budget."""
@@ -50,11 +53,30 @@ class _Signal(NamedTuple):
     recovered: int | None = None
 
 
-def search(measure: Callable[[Ints], Evidence], all_rounds: Ints, marked: Marks, share: float) -> Finding:
-    """Judge the last of `all_rounds`. `measure` gives the evidence in any of them."""
-    evidence = measure(all_rounds)
+def search(measure: Callable[[Ints], _E], rounds: Ints, marked: Marks, share: float) -> tuple[Finding, _E]:
+    """Judge the last of `rounds`. `measure` gives the evidence in any of them, and the one used is returned too."""
+    evidence = measure(rounds)
     if share < budget.CROWDED and abs(evidence.plain.z).max() < _WORTH_TESTING_Z and not evidence.has_step():
-        return _unproven(evidence, all_rounds, None, share, len(all_rounds))
+        return _unproven(evidence, rounds, None, share, len(rounds)), evidence
+
+    def fell(some: list[int]) -> bool:
+        return _judge(measure, measure(rounds[some]), rounds[some], marked, 1.0)[0].state == "fell"
+
+    # A proven fall is no evidence of noise. Left in, it would widen every variance and hide the next one.
+    fallen, back = fallen_rounds(evidence.plain, fell)
+    if mended := [at for at in fallen if at < back]:
+        return search(measure, np.delete(rounds, mended), marked, share)
+    found = _judge(measure, evidence, rounds, marked, share)
+    if fallen and found[0].state != "fell":  # A fall that has not clearly gone counts as evidence, but not as noise.
+        alone = search(measure, np.delete(rounds, fallen), marked, share)
+        return alone if alone[0].state == "fell" else found
+    return found
+
+
+def _judge(
+    measure: Callable[[Ints], _E], evidence: _E, all_rounds: Ints, marked: Marks, share: float
+) -> tuple[Finding, _E]:
+    """Find the fall or the rise that stands, given the evidence in `all_rounds`."""
     rounds, levels = all_rounds[comparable_rounds(evidence.plain)], evidence.plain.levels
     risen: Finding | None = None
 
@@ -75,17 +97,17 @@ def search(measure: Callable[[Ints], Evidence], all_rounds: Ints, marked: Marks,
         if falls and falls[0].shortfall <= share:
             if falls[0].recovered is None or standing:
                 fall = standing if standing and falls[0].recovered else falls[0]
-                return started(_proven(evidence, rounds, fall, FALL, share), FALL)
+                return started(_proven(evidence, rounds, fall, FALL, share), FALL), evidence
             rounds = np.r_[rounds[: falls[0].split + 1], rounds[falls[0].recovered :]]
         elif (rise := min(_signals(evidence, RISE, marks, ages), default=None)) and rise.shortfall <= share:
             risen = started(_proven(evidence, rounds, rise, RISE, share), RISE)
             if len(risen.after) <= ROUNDS_TO_HOLD:
-                return risen
+                return risen, evidence
             rounds = risen.after  # The higher level is now the one to keep.
         else:
             doubt = next((fall for fall in falls if fall.recovered is None), None)
             found = _unproven(evidence, rounds, doubt, share, len(all_rounds))
-            return risen if risen and len(risen.after) <= _ROUNDS_TO_REPORT_A_RISE and not doubt else found
+            return risen if risen and len(risen.after) <= _ROUNDS_TO_REPORT_A_RISE and not doubt else found, evidence
 
 
 def _signals(evidence: Evidence, direction: int, marks: Ints, ages: Ints) -> Iterator[_Signal]:

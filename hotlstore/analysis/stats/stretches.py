@@ -1,5 +1,6 @@
 """Which rounds of a history to compare: past dips and freak rounds would pass for noise, and hide the next drop."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -10,15 +11,41 @@ from hotlstore.analysis.stats.levels import Contrast
 ROUNDS_TO_HOLD = 2
 _STEP_Z = 5.0
 _SAME_LEVEL_Z = 3.0
+_PLAIN_Z = 3.3
 _USUAL_SPREAD, _WIDEST_SPREAD = 0.2, 0.45
 _RECOVERY_LOG_ODDS = 5.0
+_ROUNDS_FOR_A_LEVEL = 8
+
+
+def fallen_rounds(plain: Contrast, fell: Callable[[list[int]], bool]) -> tuple[list[int], int]:
+    """Return the earlier rounds that were plain falls, and the latest round that was clearly back from one.
+
+    `fell` says whether the last of some rounds is a proven fall. Each is judged without the falls before it.
+    """
+    levels, variances = plain.levels.tolist(), _usual_variances(plain).tolist()
+    kept, fallen, back = [0], [], 0
+    usual, squares, depth = levels[0], 0.0, 0.0
+    for at in range(1, len(levels)):
+        loss, variance = usual - levels[at], variances[at]
+        if at < len(levels) - 1 and loss > 0:
+            # Judging is slow, so it is spared for a round that is not plainly low, or that continues a dip.
+            continues = 0 < depth < 2 * loss
+            if continues or (loss**2 > _PLAIN_Z**2 * max(variance, squares / (len(kept) + 3)) and fell([*kept, at])):
+                fallen.append(at)
+                depth = min(depth, loss) if continues else loss
+                continue
+        if depth * (depth / 2 - loss) > _RECOVERY_LOG_ODDS * variance:
+            back, depth = at, 0.0
+        kept.append(at)
+        squares += loss**2
+        usual -= loss / min(len(kept), _ROUNDS_FOR_A_LEVEL)
+    return fallen, back
 
 
 def comparable_rounds(plain: Contrast) -> Ints:
     """Return the rounds at the best level that has held, and those at the present level."""
     levels, rounds = plain.levels, np.arange(len(plain.levels))
-    # One case's slip is no step, even in a suite that never varied.
-    variances = (1 + plain.swing * _USUAL_SPREAD**2) / plain.precisions + (0.3 / max(1, plain.cases[-1])) ** 2
+    variances = _usual_variances(plain)
     if len(levels) < 3 or (levels**2 / variances).sum() <= _STEP_Z**2:
         return rounds
     if len(levels) > 5:  # The median move between unit normals is 0.954.
@@ -58,6 +85,11 @@ def recovery(contrast: Contrast, split: int) -> int | None:
     inflation = min(contrast.inflation(split), float(contrast.scatter(split) + 3) / len(contrast.levels))
     log_odds = depth * (depth * (mass[-1] - mass[:-1]) / 2 - (moment[-1] - moment[:-1])) / inflation
     return first + 1 + int(log_odds.argmax()) if log_odds.max(initial=0) > _RECOVERY_LOG_ODDS else None
+
+
+def _usual_variances(plain: Contrast) -> Floats:
+    # One case's slip is no step, even in a suite that never varied.
+    return (1 + plain.swing * _USUAL_SPREAD**2) / plain.precisions + (0.3 / max(1.0, float(plain.cases[-1]))) ** 2
 
 
 def _steps(levels: Floats, precisions: Floats) -> list[int]:

@@ -53,7 +53,7 @@ def judge_summaries(summaries: Summaries, share: float = 1.0, marked: Marks = NO
     rounds = np.flatnonzero(~np.isnan(means + variances))
     if len(rounds) < 2 or rounds[-1] != len(means) - 1:
         return None
-    return search(lambda some: _Means(means[some], variances[some], counts[some]), rounds, marked, share)
+    return search(lambda some: _Means(means[some], variances[some], counts[some]), rounds, marked, share)[0]
 
 
 class _Means:

@@ -1,0 +1,58 @@
+"""A round that was a proven fall is no evidence of noise, so it hides no later one."""
+
+import numpy as np
+import pytest
+
+from hotlstore.analysis.stats.finding import History
+from hotlstore.analysis.stats.history import judge_history
+from hotlstore.analysis.stats.unpaired import as_seen, judge_summaries, summarise
+
+pytestmark = pytest.mark.filterwarnings("error")
+KINDS = ("deterministic", "flaky", "typical", "graded")
+DEPTHS = (0.25, 0.3, 0.45, 0.7)
+
+
+def nights(seed, kind, paired):
+    """Return a history of good and plainly bad nights, and which are bad. The first is good."""
+    random = np.random.default_rng([seed, KINDS.index(kind), paired])
+    cases = random.choice([60, 100, 300] if paired and kind != "typical" else [200, 400])
+    usual = {
+        "deterministic": np.resize([1.0] * 9 + [0], cases),
+        "flaky": np.resize([1.0] * 8 + [0.5, 0], cases),
+        "typical": random.beta(1.6, 0.35, cases),
+        "graded": random.uniform(0.7, 0.95, cases),
+    }[kind]
+    drops = [0.0] * random.choice([1, 2, 3, 6, 20])
+    for _ in range(random.integers(2, 6)):
+        drops += [
+            *random.choice(DEPTHS, random.choice([1, 1, 2, 5])),
+            *[0] * random.choice([1, 1, 2, 4]),
+        ]
+    order, same_cases, rows = random.permutation(cases), random.random() < 0.5, []
+    for drop in drops:
+        if kind == "graded":
+            rows.append(random.normal(usual - drop, 0.05).clip(0, 1))
+            continue
+        rows.append((random.random(cases) < usual).astype(float))
+        order = order if same_cases else random.permutation(cases)
+        rows[-1][order[rows[-1][order] > 0][: round(drop * cases)]] = 0
+    return np.array(rows), np.array(drops) > 0
+
+
+def judge(values, kind, paired):
+    return (
+        judge_history(History(values, graded=kind == "graded"))
+        if paired
+        else judge_summaries(as_seen(summarise(values)))
+    )
+
+
+@pytest.mark.parametrize("paired", [True, False])
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_night_is_judged_as_it_would_be_after_the_good_nights_alone(kind, paired):
+    for seed in range(12):
+        values, bad = nights(seed, kind, paired)
+        for night in range(bad.argmax(), len(bad)):
+            alone = judge(values[[*np.flatnonzero(~bad[:night]), night]], kind, paired)
+            found = judge(values[: night + 1], kind, paired)
+            assert (found.state == "fell") == (alone.state == "fell"), (seed, night)
