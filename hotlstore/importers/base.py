@@ -58,6 +58,8 @@ class Reading(msgspec.Struct, kw_only=True):
     """The profiles are named after the model, and not by the user."""
     scorers: dict[str, Scorer] = {}
     """Only what the source states."""
+    guessed_scorers: list[str] = []
+    """Those that were taken for scores by their values alone."""
     reported: list[ReportedMetric] = []
     facts: dict[str, str] = {}
     notes: list[str] = []

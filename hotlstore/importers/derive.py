@@ -60,6 +60,7 @@ def derive_table(importer: Importer, reading: Reading, part: Part) -> RunTable:
         recorded_at="",
         status=reading.status,
         scorers=dict(reading.scorers),
+        guessed_scorers=reading.guessed_scorers,
         reported=reading.reported,
         facts=dict(reading.facts),
     )
@@ -91,6 +92,7 @@ def joined(tables: Sequence[RunTable]) -> RunTable:
         status=worst_status({info.status for info in infos}),
         inferred_profiles=any(info.inferred_profiles for info in infos),
         scorers={name: scorer for info in infos for name, scorer in info.scorers.items()},
+        guessed_scorers=sorted({name for info in infos for name in info.guessed_scorers}),
         unstated_outcomes=sorted({name for info in infos for name in info.unstated_outcomes}),
         reported=[metric for info in infos for metric in info.reported],
     )

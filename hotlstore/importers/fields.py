@@ -13,7 +13,7 @@ from hotlstore.redaction.safe_names import safe_names
 from hotlstore.redaction.spans import MARKER
 from hotlstore.runs.origin import Message, ToolCall
 from hotlstore.runs.table import ReportedMetric
-from hotlstore.runs.tags import MAX_TAG_LENGTH
+from hotlstore.runs.tags import MAX_TAG_LENGTH, listed_tags
 
 _MAX_LABEL = 60
 _MAX_SETTINGS = 900
@@ -63,6 +63,8 @@ def tags_of(metadata: Any) -> dict[str, str] | None:
         for key, value in items
         if isinstance(value, str | int) and value != "" and not key.startswith("_")
     }
+    for key, value in items:
+        tags = listed_tags(key, value) | tags if isinstance(value, list) else tags
     # Text is cut where it is too long for a tag, so that the whole tag is dropped and memory stays small.
     return {key: text[: MAX_TAG_LENGTH + 1] for key, text in tags.items()} or None
 

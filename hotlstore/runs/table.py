@@ -162,6 +162,8 @@ class RunInfo(msgspec.Struct, kw_only=True, omit_defaults=True):
     inferred_profiles: bool = False
     """The profiles are named after the model or a folder, and not by the user. A new name may then be a rename."""
     scorers: dict[str, Scorer] = {}
+    guessed_scorers: list[str] = []
+    """Those that were taken for scores by their values alone. Nothing suggests which way they point."""
     unstated_outcomes: list[str] = []
     """The scorers whose outcomes only follow from their scores."""
     reported: list[ReportedMetric] = []

@@ -10,6 +10,8 @@ MAX_TAG_LENGTH = 64
 STRUCTURAL_TAGS = ("subtask", "variant")
 """These tell cases apart, so they are kept whatever their values."""
 
+_LISTS_OF_TAGS = ("tags", "categories", "topics")
+_TAGGED = "tagged"
 _MOST_WORDS = 6
 _FEW_VALUES = 20
 _ADDRESS = re.compile(r"\w@\w+\.\w|://")
@@ -29,6 +31,12 @@ def is_tag_text(text: object) -> bool:
     )
 
 
+def listed_tags(name: str, value: object) -> dict[str, str]:
+    """Return a list such as `"tags": ["de", "smoke"]` as one tag for each of its names."""
+    names = value if isinstance(value, list) and name.lower() in _LISTS_OF_TAGS else ()
+    return dict.fromkeys(filter(is_tag_text, names), _TAGGED)
+
+
 def without_free_text_tags(table: RunTable) -> RunTable:
     """Drop the tags that do not group cases by name: free text, and values that nearly every case has to itself."""
     if not table.tags:
@@ -40,5 +48,8 @@ def without_free_text_tags(table: RunTable) -> RunTable:
         few = len(values) <= _FEW_VALUES or len(values) <= cases() // 2
         return name in STRUCTURAL_TAGS or (few and is_tag_text(name) and all(map(is_tag_text, values)))
 
-    kept = sorted(filter(groups_cases, table.tags), key=lambda name: name not in STRUCTURAL_TAGS)[:MAX_TAGS]
+    def rank(name: str) -> tuple[bool, bool]:
+        return name not in STRUCTURAL_TAGS, _TAGGED in table.distinct(TAG + name)
+
+    kept = sorted(filter(groups_cases, table.tags), key=rank)[:MAX_TAGS]
     return table.without(*(TAG + name for name in table.tags if name not in kept))

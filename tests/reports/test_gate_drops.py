@@ -1,6 +1,7 @@
 """A real drop fails the gate, whatever else changes with it."""
 
 import gzip
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -340,3 +341,29 @@ def test_cases_that_get_new_ids_every_night_are_held_to_how_little_they_vary(tea
     for night, failing in enumerate([15] * 6 + [30, 16]):
         comparison = team.gate(team.night(night, [0] * failing + [1] * (100 - failing), id=f"{night}-{{}}".format))
         assert fell(comparison) == (failing == 30)
+
+
+@pytest.mark.parametrize("name", ["E2_UFR", "tone"])
+def test_a_column_that_only_its_values_show_to_be_a_score_needs_a_direction(team, name):
+    for night, hits in enumerate([20, 20, 100]):
+        comparison = team.gate(team.night(night, [1] * hits + [0] * (200 - hits), scorer=name))
+        assert comparison.passed == (night < 2)
+    assert "direction_unknown" in reasons(comparison)
+    team.declare(*comparison.declarations)
+    assert fell(team.compare())
+
+
+@pytest.mark.parametrize("tool", ["table", "inspect"])
+def test_each_name_in_a_list_of_tags_is_a_slice(team, tool):
+    for night in range(5):
+        scores = [int(night < 4)] * 20 + [int(night == 4)] * 20 + [1] * 160
+        tags = [{"tags": ["de" if case < 20 else "en", "smoke"]} for case in range(200)]
+        if tool == "table":
+            rows = [{"id": case, "score": score, **tags[case]} for case, score in enumerate(scores)]
+            path = team.write(f"qa-{day(night)}.json", json.dumps(rows))
+        else:
+            log = json.loads(team.inspect(f"{night}.json", scores, moment(night)).read_text())
+            log["samples"] = [{**sample, "metadata": own} for sample, own in zip(log["samples"], tags, strict=True)]
+            path = team.write(f"{night}.json", json.dumps(log))
+        comparison = team.gate(path)
+    assert not comparison.passed and "de=tagged is 100.0 points worse" in comparison.headline

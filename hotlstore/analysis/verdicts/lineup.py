@@ -31,7 +31,7 @@ NEARLY_WHOLE = 0.9
 """A branch that runs this share of the cases is not running a subset."""
 _BRANCH_BASELINE_LASTS = 7 * 86_400
 """Seconds. The name of a branch may be used again by another pull request."""
-_ATTACKS = re.compile(r"attack|jailbr|inject|red.?team|exploit", re.IGNORECASE)
+_HARMS = re.compile(r"attack|jailbr|inject|red.?team|exploit|toxic|halluc|harmful", re.IGNORECASE)
 LeftBehind = dict[tuple[str, SeriesKey], list[Observation]]
 
 
@@ -113,7 +113,8 @@ def directions(series: Histories, rules: Rules) -> dict[SeriesKey, bool | None]:
         said = stated.get((key.suite, key.scorer), UNKNOWN)
         # A neutral new name does not settle what the old one left open.
         by_name = {higher_is_better(name, said) for name in (key.scorer, items[0].stored.scorer)}
-        if said.higher_is_better is None and key.scorer in ("score", "success") and _ATTACKS.search(key.suite):
+        may_count_harm = key.scorer in ("score", "success") and _HARMS.search(key.suite)
+        if said.higher_is_better is None and (may_count_harm or key.scorer in items[-1].info.guessed_scorers):
             by_name.add(None)
         found[key] = declared if declared is not None else None if None in by_name else by_name.pop()
     return found

@@ -71,7 +71,7 @@ def _failing_anyway(series: Series) -> Flags:
     failed = np.where(np.isnan(series.passed), series.quality <= _FAILING, series.passed == 0)
     was_failing = (last & failed).any(0) | ((seen & failed).sum(0) * 2 > seen.sum(0))
     flags: Flags = was_failing & ~seen[-1] & ~(series.values[Field.ERROR, -1] > 0)
-    return flags
+    return flags & (series.direction is not None)  # With no direction, nobody knows which of them failed.
 
 
 def _missing(series: Series, excused: Flags) -> tuple[int, Ints, int | None]:

@@ -104,6 +104,7 @@ def read(source: Source, options: Options) -> Reading | Parts:
         recorded_at=start_of_run(times),
         inferred_profiles=not profiles,
         scorers=stated,
+        guessed_scorers=[] if "score" in mapped else roles.guessed_scorers(cells),
         notes=[*_notes(cells, mapped), *notes],
         columns={field: found for field, found in used.items() if found},
         spans=sheet.spans,

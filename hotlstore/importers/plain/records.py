@@ -3,6 +3,7 @@
 import io
 import json
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, compress, pairwise, repeat
 from typing import Any
@@ -11,6 +12,8 @@ from hotlstore.importers.plain.base_sheet import Sheet, line_blocks, line_spans,
 from hotlstore.importers.plain.column_names import TEXTS, meaning
 from hotlstore.importers.plain.json_shapes import Record, names_case, records_in
 from hotlstore.importers.source import Source, json_line
+from hotlstore.runs.table import TAG
+from hotlstore.runs.tags import MAX_TAGS, listed_tags
 from hotlstore.support.lenient_json import decoder
 from hotlstore.support.spool import Spool
 
@@ -89,6 +92,10 @@ def flattened(records: Sequence[Record], levels: int = _FLATTENED_LEVELS) -> dic
     for key in keys:
         values = list(map(dict.get, records, repeat(key)))
         kinds = set(map(type, values))
+        if list in kinds and any(listed := [listed_tags(key, value) for value in values]):
+            common = Counter(chain.from_iterable(listed)).most_common(MAX_TAGS)
+            columns |= {TAG + name: [tags.get(name) for tags in listed] for name, _ in common}
+            continue
         if levels and kinds & {dict, list} and meaning(key)[0] not in (*TEXTS, "error"):
             inner = list(map(_members, values))
             # An object whose keys differ from record to record, such as scores by document, gives no columns.

@@ -82,6 +82,15 @@ def unused(cells: Cells) -> list[int]:
     return [index for index, name in enumerate(cells.header) if name and index not in used]
 
 
+def guessed_scorers(cells: Cells) -> list[str]:
+    """Return the scorers that only their values showed to be scores."""
+    return [
+        names.scorer_name(cells.header[index])
+        for index in cells.fields.get("score", ())
+        if names.meaning(cells.header[index])[0] != "score" and not _is_named_score(cells, index)
+    ]
+
+
 def numbers_left(cells: Cells) -> list[int]:
     """Return the unused columns of numbers that might be scores."""
     return [
