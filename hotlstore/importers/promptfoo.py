@@ -45,6 +45,7 @@ class Result(Struct, rename="camel"):
     grading_result: dict[str, Any] | None = None
     named_scores: dict[str, float | None] | None = None
     latency_ms: float | None = None
+    cost: float | None = None
     prompt: dict[str, Any] = {}
     prompt_idx: int | None = None
     test_idx: int = 0
@@ -285,7 +286,8 @@ def _telemetry(result: Result) -> dict[str, Any]:
         "duration_ms": result.latency_ms,
         "input_tokens": finite(usage.get("prompt")) or None,
         "output_tokens": finite(usage.get("completion")) or None,
-        "cost_usd": response.cost,
+        # A result's own cost is 0 where its provider gave none.
+        "cost_usd": result.cost or response.cost,
     }
 
 

@@ -1,15 +1,18 @@
 """Compares a series' cost, tokens and latency with their earlier level."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
-from hotlstore.analysis.stats.arrays import Floats, mean_present
+from hotlstore.analysis.stats.arrays import Floats, mean_present, quotient
 from hotlstore.analysis.stats.usage import UsageRatio, usage_ratio
 from hotlstore.analysis.verdicts.series import Series
 from hotlstore.analysis.verdicts.verdict import MEASURES, Ratio
 
 _NEWS_FOR_ROUNDS = 7
+_ROUNDS_OF_A_LEVEL = 5
+"""A level is the median of so many rounds in a row, so it has held for three."""
 _SMALLEST_STEP = np.log(1.1)
 
 
@@ -17,19 +20,18 @@ def usage_ratios(series: Series, start: int | None, share: float) -> dict[str, R
     """Return the ratio of each measure that is known. `start` is the round at which the scores changed, if they did."""
     if series.unpaired_telemetry is None or len(series.rounds) < 2:
         return {}
-    found, newest = {}, len(series.rounds) - 1
+    found = {}
     for measure, values, unpaired in zip(MEASURES, series.telemetry, series.unpaired_telemetry, strict=True):
-        if np.isnan(unpaired[-1]).all():
+        known = ~np.isnan(values[-1])
+        shared, measured = ~np.isnan(values[:-1, known]).all(1), ~np.isnan(unpaired).all(1)
+        if not (measured[-1] and measured[:-1].any()):
             continue
-        if not (~np.isnan(values[-1]) & ~np.isnan(values[:-1]).all(0)).any():
-            values = mean_present(unpaired, 1)[:, None]
-        limit, step = getattr(series.rules.settings.limits, measure), _step(values)
-        # Under a limit, a rise stands until it is undone or accepted. Without one it is news for a while.
-        starts = {start or newest, newest, step if limit or step > newest - _NEWS_FOR_ROUNDS else newest}
-        ratios = [(at, ratio) for at in sorted(starts) if (ratio := usage_ratio(values[:at], values[at:], share))]
-        if ratios:
-            at, ratio = max(ratios, key=lambda item: _weight(item[1], limit, item[0] == (start or newest)))
-            found[measure] = Ratio(*ratio, limit, series.rounds[at].run_id)
+        # New cases do not excuse a rise. A subset, though, may be dearer than the whole.
+        is_paired = shared.any() if series.subset else shared[measured[:-1]].all()
+        usage = _Usage(values[:, known] if is_paired else mean_present(unpaired, 1)[:, None], share)
+        limit = getattr(series.rules.settings.limits, measure)
+        if change := usage.under(limit, start) if limit else usage.news(start):
+            found[measure] = Ratio(*change.ratio, limit, series.rounds[change.since].run_id)
     return found
 
 
@@ -46,22 +48,54 @@ def has_unchecked_limit(series: Series, ratios: Collection[str]) -> bool:
     )
 
 
-def _weight(ratio: UsageRatio, limit: float | None, is_usual_split: bool) -> tuple[float, float, bool]:
-    size = abs(np.log(max(ratio.ratio, 1e-9)))
-    return ratio.ratio if limit and ratio.ratio > limit else 0, size if ratio.moved else 0, is_usual_split
+def _median(values: list[float]) -> float:
+    """Of two in the middle, the higher."""
+    return sorted(values)[len(values) // 2]
 
 
-def _step(values: Floats) -> int:
-    """Return the round since which the measure has been at the newest round's level."""
-    means = mean_present(values - (usual := mean_present(values)), 1) + mean_present(usual)
-    levels = np.log(np.where(means > 0, means, np.nan))
-    rounds = np.flatnonzero(~np.isnan(levels))
-    if len(rounds) < 3:
-        return len(values) - 1
-    levels, before = levels[rounds], np.arange(1, len(rounds))
-    after = len(rounds) - before
-    old = np.cumsum(levels)[:-1] / before
-    new = (levels.sum() - old * before) / after
-    still_there = (np.abs(levels[-1] - new) < np.abs(levels[-1] - old)) & (np.abs(new - old) > _SMALLEST_STEP)
-    strength = np.where(still_there, (new - old) ** 2 * before * after, 0)
-    return int(rounds[strength.argmax() + 1]) if strength.any() else len(values) - 1
+class _Change(NamedTuple):
+    since: int
+    ratio: UsageRatio
+
+
+class _Usage:
+    """One measure, as rounds by cases. A round far from the level compared with, such as a spike, is left out."""
+
+    def __init__(self, values: Floats, share: float) -> None:
+        self._rounds = np.flatnonzero(~np.isnan(values).all(1))
+        self._values, self._share = values[self._rounds], share
+        usual = np.where(np.isnan(self._values), 0, mean_present(self._values)).sum(1)
+        self._levels = np.log(np.fmax(quotient(np.nansum(self._values, 1), usual), 1e-9))
+        levels, moves = self._levels.tolist(), np.diff(self._levels[:-1]).tolist() or [0.0]
+        self._held = [_median(levels[max(0, end - _ROUNDS_OF_A_LEVEL) : end]) for end in range(1, len(levels))]
+        """For each earlier round, the level that it and those just before it had."""
+        # The median size of a move is about one standard deviation of a round. A steady creep is no noise.
+        creep = _median(moves)
+        sizes = sorted(abs(move - creep) for move in moves)
+        self._noise = max(_SMALLEST_STEP, 3 * sizes[(len(sizes) - 1) // 2])
+
+    def under(self, limit: float, start: int | None) -> _Change | None:
+        """Hold the newest round to the lowest level that has held. A rise stands until it is undone or accepted."""
+        best, newest = min(self._held), len(self._rounds) - 1
+        change = self._change(newest, best)
+        if change and change.ratio.ratio > limit:
+            began = np.flatnonzero(self._levels[:-1] <= best + np.log(limit))[-1] + 1
+            return change._replace(since=int(self._rounds[began]))
+        news = change and self.news(start)
+        return news if news and news.ratio.ratio <= limit else change
+
+    def news(self, start: int | None) -> _Change | None:
+        """Return the largest recent change beyond noise or, with none, the change since `start`."""
+        newest = len(self._rounds) - 1
+        usual = max(1, int(np.searchsorted(self._rounds, start))) if start else newest
+        elsewhere = np.flatnonzero(np.abs(self._levels - self._levels[-1]) > self._noise)
+        step = int(elsewhere[-1]) + 1 if len(elsewhere) else 0
+        starts = dict.fromkeys([usual, step if step > max(0, newest - _NEWS_FOR_ROUNDS) else newest, newest])
+        changes = filter(None, (self._change(at, self._held[at - 1]) for at in starts))
+        return max(changes, key=lambda item: item.ratio.moved * abs(np.log(max(item.ratio.ratio, 1e-9))), default=None)
+
+    def _change(self, start: int, level: float) -> _Change | None:
+        """Compare the rounds from `start` on with the earlier ones that were at this level."""
+        before = self._values[:start][np.abs(self._levels[:start] - level) <= self._noise]
+        ratio = usage_ratio(before, self._values[start:], self._share)
+        return ratio and _Change(int(self._rounds[start]), ratio)
