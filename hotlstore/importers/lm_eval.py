@@ -139,7 +139,8 @@ def read(source: Source, options: Options) -> Reading:
     if run.date is not None:
         reading.recorded_at = utc_time(datetime.fromtimestamp(run.date, UTC), "`date`")
         reading.run_id = f"lm-eval-{reading.recorded_at[:10]}-{digest(run.date, run.model_name or run.profile)[:8]}"
-    reading.rows, reading.reported = rows, [*_reported(run, values), *_group_means(run)]
+    # A suite with no rows is judged on its first mean that has a count, and its subtasks' means are its slices.
+    reading.rows, reading.reported = rows, [*_group_means(run), *_reported(run, values)]
     return reading
 
 
@@ -247,7 +248,7 @@ def _reported(run: Results, values: dict[tuple[str, str], list[Any]]) -> Iterato
                 base = metric.removesuffix("_stderr")
                 aggregation, scorer = _aggregation(run, task, base), f"{base},{name}"
                 label = "stderr" if base != metric else aggregation if aggregation.isidentifier() else "aggregate"
-                size = run.sizes.get(task, {}).get("effective") if (task, label) == (suite, "mean") else None
+                size = run.sizes.get(task, {}).get("effective") if label == "mean" else None
                 yield ReportedMetric(
                     suite=suite,
                     profile_id=run.profile,

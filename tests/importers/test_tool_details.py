@@ -140,7 +140,8 @@ def test_an_lm_eval_group_is_one_suite(desk):
     table = desk.table(desk.take("results_2027-01-01T00-00.json", results))
     assert (table.distinct("suite"), len(table.distinct("case_id"))) == ({"exam"}, 6)
     assert (table.row(0).case_id, table.row(0).tags) == ("a/0", {"subtask": "a", "subgroup": "arts"})
-    (mean,) = [metric for metric in table.info.reported if metric.cases]
+    mean, *subtasks = [metric for metric in table.info.reported if metric.cases]
+    assert [(metric.metric, metric.cases) for metric in subtasks] == [("mean of a", 2), ("mean of b", 4)]
     assert (mean.suite, mean.cases, mean.reported, mean.standard_error) == ("exam", 6, 4 / 6, pytest.approx(0.2))
 
 
