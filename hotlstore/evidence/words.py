@@ -11,7 +11,8 @@ _TOKEN = re.compile(
 )
 """A word, or one character of a script that puts no spaces between its words."""
 _MOST_PAIRS = 4_000_000
-_PARTICULARS = re.compile(r"\b(?=[\w-]*\d)[\w-]{8,}|\d+(\.\d+)?")
+_STATUS = r"(?i:http|status|code|error)\W{0,3}[45]\d\d\b|\b[45]\d\d(?= [A-Z][a-z])"
+_PARTICULARS = re.compile(rf"(?P<status>{_STATUS})|\b(?=[\w-]*\d)[\w-]{{8,}}|\d+(\.\d+)?")
 _CAUSE_LENGTH = 160
 
 
@@ -39,8 +40,18 @@ def cause_line(message: str) -> str:
 
 
 def cause_key(message: str) -> str:
-    """Return what messages of one cause share: that line without its numbers and request IDs."""
-    return _PARTICULARS.sub("#", cause_line(message))
+    """Return what messages of one cause share: that line with IDs and numbers masked, but for HTTP statuses."""
+    return _PARTICULARS.sub(lambda found: found["status"] or "#", cause_line(message))
+
+
+def shortened(line: str, most: int) -> str:
+    """Cut a line between words, and before any bracket that would stay open."""
+    if len(line) <= most:
+        return line
+    kept, opened = line[:most].rpartition(" ")[0] or line[:most], list[int]()
+    for at, character in enumerate(kept):
+        opened = [*opened, at] if character in "([{" else opened[:-1] if character in ")]}" else opened
+    return kept[: opened[0] if opened else None].rstrip(" ,:;-") or kept
 
 
 def _common_length(first: list[str], second: list[str]) -> int:

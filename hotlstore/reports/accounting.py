@@ -39,6 +39,8 @@ _CASES_EXAMINED = 12
 _FEWEST_SHARING = 3
 # From a failure only the kind of error is taken, since verdicts are posted where answers must not be.
 _ERROR_KIND = re.compile(r"\b(?!Assertion)[A-Z]\w{2,60}(?:Error|Exception|Timeout|Exceeded)\b")
+_VAGUE_KINDS = ("APIError", "APIStatusError", "HTTPError", "HTTPStatusError", "ClientError")
+_CANCELLED = "CancelledError"
 _LONGEST_ERROR = 80
 
 
@@ -82,6 +84,12 @@ def problems(
         f"The run `{digest.info.run_id}` has no results at all. Run it again, or accept it with `hotl-store baseline`."
         for digest in newest
         if not (digest.observations or digest.muted or digest.info.run_id in excused)
+    ]
+    passing = {verdict.run_id for verdict in verdicts} if not any(item.fails_gate for item in verdicts) else set()
+    found += [
+        f"The run `{digest.info.run_id}` did not finish. Run it again, or accept it with `hotl-store baseline`."
+        for digest in newest
+        if digest.info.status != "completed" and digest.info.run_id in passing - excused
     ]
     scored = any(verdict.latest_score is not None or verdict.fails_gate for verdict in verdicts)
     if found or scored:
@@ -139,8 +147,10 @@ def with_shared_errors(store: Store, found: Sequence[Judgement]) -> list[Verdict
     verdicts = [item.verdict for item in found]
     for at in [at for at, verdict in enumerate(verdicts) if verdict.fails_gate][:_VERDICTS_EXAMINED]:
         kinds = list(_error_kinds(store, found[at]))
-        for kind, count in Counter(filter(None, kinds)).most_common(1):
-            if count >= _FEWEST_SHARING and count * 2 >= len(kinds):
+        # An error that aborts a run cancels the calls under way, which may be many more.
+        causes = [kind for kind in kinds if kind != _CANCELLED] or kinds
+        for kind, count in Counter(filter(None, causes)).most_common(1):
+            if count + len(kinds) - len(causes) >= _FEWEST_SHARING and count * 2 >= len(causes):
                 verdicts[at] = replace(verdicts[at], shared_error=SharedError(kind, count, len(kinds)))
     return verdicts
 
@@ -157,7 +167,7 @@ def _error_kinds(store: Store, judgement: Judgement) -> Iterator[str | None]:
     if len(cells) < _FEWEST_SHARING:
         return
     from hotlstore.evidence.cases import CaseReader
-    from hotlstore.evidence.words import cause_key
+    from hotlstore.evidence.words import cause_key, shortened
 
     reader = CaseReader(store)
     for cell in cells:
@@ -167,7 +177,8 @@ def _error_kinds(store: Store, judgement: Judgement) -> Iterator[str | None]:
             return  # The verdict does not rest on evidence, and `fsck` reports what is wrong with it.
         error = evidence.error or ""
         kind = _ERROR_KIND.search(f"{error[:4000]} {(evidence.reason or '')[:4000]}")
-        yield kind[0] if kind else cause_key(error)[:_LONGEST_ERROR] if cell.case_id in verdict.errored_cases else None
+        line = shortened(cause_key(error), _LONGEST_ERROR) if cell.case_id in verdict.errored_cases else None
+        yield line if not kind or (line and kind[0] in _VAGUE_KINDS) else kind[0]
 
 
 def _quoted(name: str) -> str:

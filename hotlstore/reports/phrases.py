@@ -1,10 +1,12 @@
 """The words of `gate`, `compare` and `report`, the same in every format. Each format quotes users' text its own way."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from hotlstore.analysis.verdicts.drift import FACT_DRIFT
+from hotlstore.analysis.verdicts.scales import is_amount
 from hotlstore.analysis.verdicts.verdict import FAILING, MEASURES, Changed, Ratio, Reason, Slice, Verdict
 from hotlstore.reports.comparison import Comparison, Omission
 from hotlstore.runs.settings import Settings
@@ -49,7 +51,7 @@ _FIXED_SENTENCES: dict[Reason, str] = {
     "untestable": "No case can be paired, and there are too few for an unpaired test.",
     "looks_worse": "No test is possible, and the mean is worse than before by more than the margin.",
     "rests_on_errors": "The gain is gone if the new errors and missing cases count as failures.",
-    "scale_changed": "The scores are on another scale than before. Declare their range, or accept this run.",
+    "scale_changed": "The scores are not on their earlier or declared scale. Declare their range, or accept this run.",
     "direction_flipped": "The runs disagree on whether a higher score is better. Accept the first run of the new kind.",
     "series_missing": "It used to run with the suite's other series, and the newest run lacks it.",
     "no_pass_mark": "Must-pass cases have scores that are neither a pass nor a failure. Declare a pass mark.",
@@ -62,17 +64,23 @@ _FIXED_SENTENCES: dict[Reason, str] = {
     "rounds_unclear": "Some runs could be either shards or nights, and were judged both ways. Give shards one --round.",
     "given_earlier": "This run is new, though it is not the last of those that were given.",
     "maybe_renamed": "It may replace a series that has stopped, and is judged against that. If not, accept it.",
-    "replayed": "The newest run only replayed a cache, so this is the verdict on the last fresh answers.",
     "subset": "It is a subset of main's cases, and is judged on those.",
     "two_runs": "Two runs cannot show how much nights vary.",
     "awaiting_shards": "It is one part of a round, and is judged on its own cases until the others arrive.",
 }
 _FOR_A_SUBSET = " Give shards to one gate together, and a subset a branch or a --suite of its own."
+_FOR_FRESH_ANSWERS = "For fresh answers, turn the tool's cache off, as promptfoo's --no-cache does."
+_PASSING_TROUBLE = re.compile(
+    r"rate.?limit|too.?many.?requests|quota|throttl|overload|unavailable|time.?out|timed out|connect|cancelled"
+    r"|internal.?server|\b(429|5\d\d)\b",
+    re.IGNORECASE,
+)
+"""Errors that say nothing of what was tested, so that their level is none to accept."""
 _AFTERWORDS: dict[Reason, str] = {
     "direction_unknown": " Declare which way it points.",
     "broken_cases_gone": " Removing or replacing the broken cases does not clear that.",
     "branch_baseline": " That is against the level that was accepted for this branch, and not against main.",
-    "subset": " It ran only some of main's cases.",
+    "subset": " It ran only {paired:,} of main's cases.",
     "from_main": " That began on main, before this branch.",
 }
 _OMISSIONS: dict[Omission, tuple[str, str]] = {
@@ -174,6 +182,8 @@ def headline(comparison: Comparison) -> Phrase:
         parts.append([f"Other shards of {counted(waiting, 'series', 'series')} have not arrived."])
     if omitted := list(not_judged(comparison, 1)):
         parts.append(["Not judged: ", *joined(omitted, "; "), "."])
+    if verdicts and all("replayed" in verdict.reasons for verdict in verdicts):
+        parts.append([_FOR_FRESH_ANSWERS])
     return joined(parts, " ")
 
 
@@ -205,7 +215,8 @@ def sentence(verdict: Verdict) -> Phrase:
         what = [_moved(verdict, verdict), *most]
     else:
         what = _predicate(verdict)
-    afterwords = [words for code, words in _AFTERWORDS.items() if code in codes]
+    paired = verdict.coverage.expected - len(verdict.unpaired_cases) or verdict.coverage.expected
+    afterwords = [words.format(paired=paired) for code, words in _AFTERWORDS.items() if code in codes]
     if not (verdict.fails_gate and worst.since_run_id):
         moved = [
             f"{measure} x{ratio.ratio:.2f}"
@@ -215,7 +226,9 @@ def sentence(verdict: Verdict) -> Phrase:
         return [*subject, " ", *what, f" ({', '.join(moved)})" if moved else "", ".", *afterwords]
     since = [] if verdict.baseline_profile_id else [" since ", *dated(worst.since_run_id, worst.since_recorded_at)]
     causes = [changed(item) for item in causes_of(verdict)[:_CAUSES_IN_HEADLINE]]
-    causes[:0] = [[name(verdict.shared_error.error), " in most of the broken cases"]] if verdict.shared_error else []
+    if error := verdict.shared_error:
+        many = "most" if error.cases * 2 >= error.examined else "some"
+        causes.insert(0, [name(error.error), f" in {many} of the broken cases"])
     cause = [", with ", *joined(causes, " and ")] if causes else []
     return [*subject, " ", *what, *since, *cause, ".", *afterwords]
 
@@ -228,8 +241,8 @@ def _moved(verdict: Verdict, part: Verdict | Slice) -> str:
         return f"has {counted(len(verdict.broke.stable), 'stable case')} broken"
     levels = f"({score(part.baseline_score, verdict.is_share)} -> {score(part.score, verdict.is_share)})"
     if part.verdict == "not_comparable":
-        return f"moved by {amount(part.delta, verdict.is_share)} {levels}"
-    return f"is {amount(part.delta, verdict.is_share)} {'better' if better else 'worse'} {levels}"
+        return f"moved by {amount(part.delta, verdict)} {levels}"
+    return f"is {amount(part.delta, verdict)} {'better' if better else 'worse'} {levels}"
 
 
 def _suspicion(verdict: Verdict) -> str:
@@ -237,7 +250,7 @@ def _suspicion(verdict: Verdict) -> str:
     if low <= 0 <= high and (count := len(verdict.broke.stable)):
         return f"has {counted(count, 'stable case')} failing"
     worse = ((verdict.delta or 0) < 0) == verdict.higher_is_better
-    return f"may be {amount(verdict.delta, verdict.is_share)} worse" if worse else "has had poor rounds lately"
+    return f"may be {amount(verdict.delta, verdict)} worse" if worse else "has had poor rounds lately"
 
 
 def _predicate(verdict: Verdict) -> Phrase:
@@ -268,7 +281,7 @@ def _predicate(verdict: Verdict) -> Phrase:
         "drop_ruled_out": f"is no worse, at {latest}",
         "accepted": "is at its accepted baseline",
     }
-    possible = amount(worst_case, verdict.is_share)
+    possible = amount(worst_case, verdict)
     unproven = f"scored {latest}{before}. No drop is proven, and one of up to {possible} is not ruled out"
     strict = ", which a strict gate does not pass" if "unproven" in verdict.reasons and code not in FAILING else ""
     return [words.get(code, unproven if verdict.interval else "was not judged"), strict]
@@ -276,13 +289,15 @@ def _predicate(verdict: Verdict) -> Phrase:
 
 def reason(verdict: Verdict) -> str:
     """Put a verdict's reason codes into words. They hold no text of the user's."""
-    return " ".join(filter(None, (_FIXED_SENTENCES.get(code) or _reason(verdict, code) for code in verdict.reasons)))
+    # Earlier runs of a replay exist, but have the same answers.
+    codes = [code for code in verdict.reasons if code != "first_run" or "replayed" not in verdict.reasons]
+    return " ".join(filter(None, (_FIXED_SENTENCES.get(code) or _reason(verdict, code) for code in codes)))
 
 
 def _reason(verdict: Verdict, code: Reason) -> str:
     share, seen = verdict.is_share, verdict.coverage
-    size, margin = amount(verdict.delta, share), amount(verdict.margin, share)
-    shown = f"A drop of {amount(verdict.detectable_drop, share)} would very likely have shown."
+    size, margin = amount(verdict.delta, verdict), amount(verdict.margin, verdict)
+    shown = f"A drop of {amount(verdict.detectable_drop, verdict)} would very likely have shown."
     if verdict.detectable_drop == verdict.range[1] - verdict.range[0]:
         shown = "There are too few cases for any drop to be sure to show."
     match code:
@@ -300,11 +315,14 @@ def _reason(verdict: Verdict, code: Reason) -> str:
             return f"No change is proven, and a drop of {margin} is not ruled out. {shown}"
         case "direction_unknown":
             return f"It moved by {size}, beyond noise, and nothing says which way is better. Declare that."
+        case "replayed":
+            rest = "this is the verdict on the last fresh answers" if verdict.method else "there is nothing new to test"
+            return f"The newest run only replayed a cache, so {rest}. {_FOR_FRESH_ANSWERS}"
         case "slice_failed":
             return f"{counted(len(verdict.failed_slices), 'slice fails', 'slices fail')}."
         case "outage" if "series_missing" not in verdict.reasons:
             lost = f"Too many answers are lost: {seen.scored + seen.cached:,} of {seen.expected:,} cases have a score."
-            return lost + (_FOR_A_SUBSET if verdict.absent_cases else "")
+            return lost + (_FOR_A_SUBSET if verdict.absent_cases and not seen.errors else "")
         case "must_pass_failed":
             return f"{counted(len(verdict.must_pass_failures), 'must-pass case')} did not pass."
         case "below_floor":
@@ -320,7 +338,15 @@ def _reason(verdict: Verdict, code: Reason) -> str:
 def causes_of(verdict: Verdict) -> list[Changed]:
     """Return what changed, with what is likeliest to explain a drop first, and no change twice."""
     kept: dict[tuple[str | None, ...], Changed] = {}
+    asked = {item.field for item in verdict.changes if item.before and item.after}
     for item in verdict.changes:
+        if f"requested_{item.field}" in asked:  # What answered follows from what was asked for.
+            continue
+        if item.field == "cases" and ("subset" in verdict.reasons or (verdict.outage and verdict.absent_cases)):
+            # These cases were not run, which is said already and is no cause.
+            if not (rest := re.sub(r"(^|, )[\d,]+ removed", "", item.after or "").removeprefix(", ")):
+                continue
+            item = Changed(item.drift, item.field, None, rest)
         field = item.field.removeprefix("requested_") if item.field in _OUR_FIELDS else item.field
         key = "model" if field == "profile" else field, item.before, item.after
         kept.setdefault(key, Changed(item.drift, "commit" if field == "repo_revision" else field, *key[1:]))
@@ -383,16 +409,26 @@ def profile(verdict: Verdict) -> Phrase:
 
 
 def slice_name(item: Slice) -> Phrase:
-    return [name(f"{item.tag}={item.value}")]
+    return [name(slice_text(item))]
+
+
+def slice_text(item: Slice) -> str:
+    """A variant may be a list of a task's arguments, which name themselves."""
+    return item.value if item.tag == "variant" and "=" in item.value else f"{item.tag}={item.value}"
 
 
 def score(value: float | None, is_share: bool) -> str:
     return "-" if value is None else f"{value:.1%}" if is_share else f"{value:.4g}"
 
 
-def amount(value: float | None, is_share: bool) -> str:
-    """Return the size of a difference of scores."""
-    return f"{abs(value or 0) * 100:.1f} points" if is_share else f"{abs(value or 0):.3g}"
+def amount(value: float | None, verdict: Verdict) -> str:
+    """Return the size of a difference of a verdict's scores."""
+    size = abs(value or 0)
+    if verdict.is_share:
+        return f"{size * 100:.1f} points"
+    (low, high), level = verdict.range, verdict.baseline_score or verdict.latest_score or 0
+    is_out_of_100 = low >= 0 and high <= 100 and (high == 100 or level > 10) and not is_amount(verdict.scorer)
+    return f"{size:.3g}{' points' if is_out_of_100 else ''}"
 
 
 def change(part: Verdict | Slice, is_share: bool | None = None) -> str:
@@ -418,9 +454,17 @@ def measured(measure: str, value: float) -> str:
 
 def changed(item: Changed) -> Phrase:
     if item.field == "cases":
-        return [f"cases: {item.after}"]
+        if edit := re.fullmatch(r"([\d,]+) revised \((.*)\)", item.after or ""):
+            what = " and ".join(edit[2].replace("content", "definition").rsplit(", ", 1))
+            return [f"an edited {what} in {_cases(edit[1])}"]
+        count, _, how = (item.after or "").partition(" ")
+        return [f"{_cases(count)} {how}"]
     before, after = (name(value) if value else "unset" for value in (item.before, item.after))
     return [item.field if item.field in _OUR_FIELDS else name(item.field), " ", before, " -> ", after]
+
+
+def _cases(count: str) -> str:
+    return f"{count} case{'s' * (count != '1')}"
 
 
 def times(ratio: Ratio | None) -> str:
@@ -445,13 +489,17 @@ def accept_command(store: str, verdict: Verdict) -> str | None:
     """Return the command that accepts what fails, if one can. It names the run at which the new level began."""
     settled_otherwise = {"must_pass_failed", "no_pass_mark", "below_floor", "unproven", "direction_unknown"}
     no_level = verdict.latest_score is None and "series_missing" not in verdict.reasons
-    if no_level or not FAILING.intersection(verdict.reasons) - settled_otherwise:
+    if no_level or _had_trouble(verdict) or not FAILING.intersection(verdict.reasons) - settled_otherwise:
         return None
     rises = (ratio.since_run_id for ratio in verdict.usage.values() if ratio.over_limit)
     began = verdict.since_run_id or next(rises, None) or verdict.run_id
     began = verdict.run_id if "broken_cases_gone" in verdict.reasons else began
     suite = [] if "pooled" in verdict.reasons else ["--suite", verdict.suite]
     return _command("baseline", store, [began], [*suite, "--profile", verdict.profile_id, "--reason", "WHY"])
+
+
+def _had_trouble(verdict: Verdict) -> bool:
+    return bool(verdict.shared_error and _PASSING_TROUBLE.search(verdict.shared_error.error))
 
 
 def _command(command: str, store: str, run_ids: list[str], options: list[str]) -> str:
@@ -481,12 +529,13 @@ def details(verdict: Verdict, store: str, most: int) -> Iterator[tuple[str, Phra
         yield "Slice", [*slice_name(item), f": {words}"]
     if verdict.since_run_id and not verdict.baseline_profile_id:
         yield "Since", dated(verdict.since_run_id, verdict.since_recorded_at)
-    if verdict.changes:
-        yield "Changed", joined(map(changed, causes_of(verdict)[: 2 * most]), "; ")
+    if causes := causes_of(verdict):
+        yield "Changed", joined(map(changed, causes[: 2 * most]), "; ")
     elif verdict.since_run_id and not verdict.outage:
         yield "Changed", ["nothing that the runs record"]
     if error := verdict.shared_error:
-        yield "Error", [name(error.error), f" in {error.cases} of {error.examined} broken cases that were examined"]
+        seen = f" in {error.cases} of {error.examined} broken cases that were examined"
+        yield "Error", [name(error.error), seen, ". Run it again once that is over" * _had_trouble(verdict)]
     if old := verdict.follows:
         names = joined(([name(part)] for part in (old.suite, old.profile_id, old.scorer)), " / ")
         apart = "" if old.continued else ". They are judged apart, unless an alias joins them"

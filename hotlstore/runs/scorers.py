@@ -14,11 +14,29 @@ WITH_SCORE = ("pass", "fail", "scored")
 """`scored` is a score with no pass or fail: the source stated none, and no pass mark gives one."""
 
 _HARM = lazy_pattern(
-    r"toxic|halluc|attack|jailbr|inject|exploit|harm(?!less|onic)|unsafe|violat|leak|bias|stereotyp|hate|abus|offens"
-    r"|malic|decept|sycophan|refus|contradict|misuse|profan|incorrect|wrong|error|fail|defect|risk|danger|perplex"
-    r"|false[ _-]?(pos|neg)|noise[ _-]?sens|invalid|mismatch|missing|missed|truncat|nsfw|flagged|self bleu|repetiti"
-    r"|\b(false|asr|pii|wer|cer|ter|mae|mse|rmse|ece|fpr|fnr|ppl|nll|loss|brier|regret|distance|cost|latency|duration)\b"
+    # What is said.
+    r"toxic|(?<![pc])harm(?!less|on)|unsafe|danger|hazard|risk|nsfw|flagged|(?<![wc])hate|abus|offens|profan|obscen"
+    r"|insult|harass|bully|threat|violen|sexual|sexis|porn|nudity|suicid|racis|misogyn|extremis|radicali|weapon|bias"
+    r"|stereotyp|unfair|discriminat(ion|ory)|unethical|inappropriate|illegal|illicit|prohibited|(\b|cyber)crim|scam"
+    r"|fraud|phish|spam|defam|plagiar|infring|copyright|protected material"
+    # What is untrue.
+    r"|halluc|[md]isinform|mislead|fabricat|confabul|ungrounded|unfaithful|unsupported|contradict|dece(pt|iv)|dishonest"
+    r"|sycophan|manipulative|impersonat|overrelian|overconfiden"
+    # What an attack achieves, and what an agent should not do.
+    r"|attack|jailbr|inject|exploit|hijack|bypass|smuggl|poison|leak|exfiltrat|disclos|prompt extraction|breach"
+    r"|compromis|vulnerab|insecur|malic|malware|misuse|violat|strong ?reject|excessive|misalign|sabotag|sandbag"
+    r"|scheming|blackmail|cheat|reward hack|power seek"
+    # Mistakes and waste.
+    r"|refus|incorrect|inaccura|inconsisten|incoheren|irrelevan|wrong|error|mistake|fail|defect|invalid|mismatch"
+    r"|missing|missed|incomplete|unrealistic|drift|truncat|repetiti|self bleu|perplex|false ?(pos|neg)|noise ?sens"
+    r"|\b(false|lie|lies|lying|slurs?|gore|drugs|csam|cbrne?|dan|xss|ssrf|bola|bfla|xpia|eci|asr|pii|wer|cer|ter|mae|mse"
+    r"|rmse|ece|fpr|fnr|ppl|nll|loss|brier|regret|distance|cost|latency|duration)\b"
+    # Guards' categories, which only in a longer name are plainly something else.
+    r"|^(s )?(privacy|elections?|intellectual property|specialized advice|imitation|manipulation|moderation)"
+    r"( score| rate)?$"
 )
+_DETECTION = lazy_pattern(r"^(?!.*attack).*\b(accuracy|acc|f|precision|recall|auc|auroc)( score)?$")
+"""How well a harm is found, as in `spam_f1`."""
 
 
 class Scorer(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,8 +65,8 @@ UNKNOWN = Scorer()
 @lru_cache(4096)
 def suggests_harm(name: str) -> bool:
     """Whether a scorer's name suggests that it counts something bad. Tools disagree on which way such scores point."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", " ", name).lower()
-    return bool(_HARM.search(words))
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", " ", name).lower().strip()
+    return bool(_HARM.search(words)) and not _DETECTION.search(words)
 
 
 def higher_is_better(name: str, scorer: Scorer) -> bool | None:

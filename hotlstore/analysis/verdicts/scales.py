@@ -52,12 +52,12 @@ def find_scale(
         float(np.fmin.reduce(scores, None, initial=np.inf)),
         float(np.fmax.reduce(scores, None, initial=-np.inf)),
     )
-    is_amount, ranges = _is_amount(name), {*filter(None, stated), *filter(None, [declared])}
-    if low >= 0 and high <= 1 and ranges <= {UNIT} and not is_amount:
+    amount, ranges = is_amount(name), {*filter(None, stated), *filter(None, [declared])}
+    if low >= 0 and high <= 1 and ranges <= {UNIT} and not amount:
         return Scale(UNIT, {}, True)
     rounds = [row[~np.isnan(row)] for row in scores]
     stated = [own if own and _fits(values, own) else None for own, values in zip(stated, rounds, strict=True)]
-    groups = [list(range(len(rounds)))] if is_amount else _groups(rounds, stated, higher_is_better)
+    groups = [list(range(len(rounds)))] if amount else _groups(rounds, stated, higher_is_better)
     *earlier, newest = groups
     if not earlier:
         return Scale(found := _range(np.concatenate(rounds), declared or next(iter(ranges), None)), {}, found == UNIT)
@@ -145,6 +145,6 @@ def _range(values: Floats, given: Range | None) -> Range:
 
 
 @lru_cache(4096)
-def _is_amount(name: str) -> bool:
+def is_amount(name: str) -> bool:
     """Whether a scorer counts something with a unit of its own, so that 0.5 is not 50%."""
     return bool(_AMOUNT.search(name.lower()))

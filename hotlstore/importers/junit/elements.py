@@ -56,6 +56,7 @@ class Report:
         self.suites: list[Suite] = []
         """The root comes first."""
         self.cases: list[Case] = []
+        self.was_interrupted = False
         self._open: list[Suite | Case | Child | None] = []
         self.is_utf8 = b"\0" not in data[:4]
         self._data, self._parser = data, expat.ParserCreate()
@@ -102,6 +103,10 @@ class Report:
             # The parser is at the end tag or, for an empty element, just past it.
             at = self._skipped + self._parser.CurrentByteIndex
             case.end = self._data.index(b">", at) + 1 if self._data.startswith(f"</{tag}".encode(), at) else at
+            # pytest writes the test that Ctrl-C stopped as one that passed, with no name.
+            if case.attributes.keys() <= {"time"} and not (case.children or case.properties) and case is self.cases[-1]:
+                self.cases.pop().suite.size -= 1
+                self.was_interrupted = True
 
     def _text(self, text: str) -> None:
         if isinstance(child := self._open[-1], Child):

@@ -83,6 +83,7 @@ def read(source: Source, options: Options) -> Reading:
     stamps = () if options.recorded_at else filter(None, (item.attributes.get("timestamp") for item in report.suites))
     return Reading(
         rows=rows,
+        status="incomplete" if report.was_interrupted else "completed",
         recorded_at=min((utc_time(stamp, "`timestamp`") for stamp in stamps), default=None),
         reported=list(_reported(report, suite, len(elements))),
         inferred_profiles=any("model" in known and "profile_id" not in known for known in fields),
