@@ -228,6 +228,16 @@ def test_a_new_release_shows_as_drift(approved, cli, path, drift):
     assert verdict["verdict"] != "not_comparable"
 
 
+def test_a_comment_in_the_verifier_excuses_no_drop(approved, cli, tmp_path):
+    for day in (12, 13, 14):
+        grade(approved.store, seal(approved).release_id, FIXTURES / "monday.jsonl", recorded_at=f"2026-12-{day}")
+    append(approved.project / "verifier/verify.py", "# revised\n")
+    approve(approved.project, approved.registry)
+    worse = [{**line, "candidate": "No idea."} for line in read_lines(FIXTURES / "monday.jsonl")]
+    grade(approved.store, seal(approved).release_id, write_lines(tmp_path / "w.jsonl", worse), recorded_at="2026-12-15")
+    assert "points worse" in cli("compare", approved.store, exit=1).stdout
+
+
 def test_an_approval_dated_before_its_check_is_refused(approved):
     edit_json(approved.project / "approval.json", lambda approval: approval.update(approved_at="2026-12-09T00:00:00Z"))
     with pytest.raises(CheckFailed, match="out of order"):

@@ -292,6 +292,16 @@ def test_figures_agree_with_each_other_and_a_report_with_the_gate(cli, team):
     assert "c79" in cli(*shlex.split(text.split("Diff")[1].splitlines()[0])[1:], "--format", "json").stdout
 
 
+@pytest.mark.parametrize(("broken", "nights"), [(3, 6), (40, 1)])
+def test_with_ten_clusters_a_regression_has_figures_that_show_it(team, broken, nights):
+    for night in range(20 + nights):
+        scores = [int(night < 20 or case >= broken) for case in range(200)]
+        team.record(team.night(night, scores, cluster=lambda case: case // 20))
+    (verdict,) = team.compare().verdicts
+    assert verdict.verdict == "regressed" and verdict.interval[1] < 0
+    assert verdict.p_value <= verdict.adjusted_p_value <= 0.05
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_thousands_of_quiet_series_take_one_line(team):
     for night in range(3):

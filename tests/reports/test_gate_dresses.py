@@ -22,7 +22,7 @@ DRESSES = st.fixed_dictionaries(
         "layout": st.sampled_from(sorted(LAYOUTS)),
         "ids": st.sampled_from(["same", "moved", "new", "new, with no inputs"]),
         **dict.fromkeys(["model", "prompt", "grader", "percent"], from_night),
-        **dict.fromkeys(["compressed", "shuffled", "unrelated", "branches", "at_once"], st.booleans()),
+        **dict.fromkeys(["compressed", "shuffled", "unrelated", "branches", "at_once", "tags"], st.booleans()),
         "seed": st.integers(0, 99),
     }
 )
@@ -32,7 +32,7 @@ EVERYTHING = {
     "ids": "new, with no inputs",
     "seed": 0,
     **dict.fromkeys(["model", "prompt", "grader", "percent"], NIGHTS - 1),
-    **dict.fromkeys(["compressed", "shuffled", "unrelated", "branches", "at_once"], True),
+    **dict.fromkeys(["compressed", "shuffled", "unrelated", "branches", "at_once", "tags"], True),
 }
 
 
@@ -50,6 +50,8 @@ def files_of(team, dress, night, scores, folder="main"):
     }
     if "no inputs" not in dress["ids"]:
         columns["input"] = lambda case: f"Question {case}?"
+    if dress["tags"]:
+        columns["topic"] = lambda case: f"topic {case % 5}"
     paths = []
     for shard in range(dress["shards"]):
         suffix = f"-shard{shard}" if dress["shards"] > 1 else ""

@@ -160,6 +160,13 @@ def test_an_undated_file_that_repeats_an_earlier_night_is_tonights_run(team):
         assert fell(team.gate(team.csv("results.csv", scores, modified=moment(night)))) == (scores is bad)
 
 
+def test_an_undated_file_that_is_written_again_alike_is_a_new_run(team):
+    judged = {
+        team.gate(team.csv("results.csv", [1] * 50, modified=moment(night))).verdicts[0].run_id for night in (0, 1)
+    }
+    assert len(judged) == 2
+
+
 def test_dates_in_folder_names_order_the_nights(team):
     for night in range(5):
         team.csv(f"{day(night)}/results.csv", team.scores(0.2 * (night == 4)), modified=moment(50 - night))

@@ -28,7 +28,7 @@ def split_by_setup(histories: Histories) -> Histories:
 
 
 def _split(key: SeriesKey, items: list[Observation]) -> Iterator[tuple[SeriesKey, list[Observation]]]:
-    is_one = len(items) < 4 or all(_described(old) == _described(new) for old, new in pairwise(items))
+    is_one = len(items) < 4 or all(map(_described(items[0]).__eq__, map(_described, items)))
     rounds = [] if is_one else [(item, _setup(item)) for item in readings(items)[-1]]
     main = [(item.info, setup) for item, setup in rounds if item.info.context.branch == MAIN]
     occasions = _occasions([info for info, _ in main])

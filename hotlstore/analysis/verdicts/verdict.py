@@ -1,6 +1,6 @@
 """What is said of one series, as data. docs/verdicts.md describes each field."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -8,9 +8,9 @@ from hotlstore.runs.baselines import Acceptance
 
 Name = Literal["regressed", "improved", "no_worse", "steady", "inconclusive", "not_comparable"]
 
-Reason = Literal[
-    # What the scores did. A verdict has exactly one of these, and it comes first.
-    "fell",
+# A verdict's first reason says what its scores did, and is of one of these two kinds.
+_Worse = Literal["fell", "no_history", "looks_worse", "scale_changed", "direction_flipped", "direction_unknown"]
+_NoWorse = Literal[
     "rose",
     "drop_ruled_out",
     "usual",
@@ -19,14 +19,10 @@ Reason = Literal[
     "rests_on_errors",
     "accepted",
     "first_run",
-    "no_history",
     "no_scores",
     "untestable",
-    "looks_worse",
-    "scale_changed",
-    "direction_flipped",
-    "direction_unknown",
-    # What else fails the gate.
+]
+_Fault = Literal[
     "slice_failed",
     "outage",
     "series_missing",
@@ -36,7 +32,9 @@ Reason = Literal[
     "over_limit",
     "limit_unchecked",
     "unproven",
-    # What qualifies the verdict.
+]
+"""What else fails the gate."""
+_Remark = Literal[
     "broken_cases_gone",
     "from_main",
     "pooled",
@@ -50,26 +48,9 @@ Reason = Literal[
     "two_runs",
     "awaiting_shards",
 ]
-
-FAILING: frozenset[Reason] = frozenset(
-    (
-        "fell",
-        "no_history",
-        "looks_worse",
-        "scale_changed",
-        "direction_flipped",
-        "direction_unknown",
-        "slice_failed",
-        "outage",
-        "series_missing",
-        "must_pass_failed",
-        "no_pass_mark",
-        "below_floor",
-        "over_limit",
-        "limit_unchecked",
-        "unproven",
-    )
-)
+"""What qualifies the verdict."""
+Reason = Literal[_Worse, _NoWorse, _Fault, _Remark]
+FAILING: frozenset[Reason] = frozenset(get_args(Literal[_Worse, _Fault]))
 
 MEASURES = ("cost", "tokens", "latency")
 
