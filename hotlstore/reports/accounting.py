@@ -9,18 +9,20 @@ from datetime import UTC, datetime
 import numpy as np
 from msgspec.structs import replace
 
+from hotlstore.analysis.stats.arrays import Floats
 from hotlstore.analysis.verdicts.decide import Judgement
 from hotlstore.analysis.verdicts.lineup import ALL_SUITES
 from hotlstore.analysis.verdicts.observations import Digest
 from hotlstore.analysis.verdicts.rounds import rhythm_of
 from hotlstore.analysis.verdicts.rules import Rules
 from hotlstore.analysis.verdicts.scales import conventional_range
-from hotlstore.analysis.verdicts.verdict import Reason, SharedError, Verdict
+from hotlstore.analysis.verdicts.verdict import MEASURES, Reason, SharedError, Verdict
 from hotlstore.reports.comparison import NotJudged, Omission
 from hotlstore.reports.run_reader import RunReader
 from hotlstore.runs.baselines import Acceptance
 from hotlstore.runs.context import MAIN
 from hotlstore.runs.run import RUN, Run
+from hotlstore.runs.settings import Settings
 from hotlstore.store import Store
 from hotlstore.support.errors import HotlError
 from hotlstore.support.times import to_ms
@@ -64,9 +66,20 @@ def not_judged(found: Sequence[Judgement], given: Sequence[Digest], reader: RunR
         rounds = (item for _, series in found for item in series.earlier_rounds().rounds)
         history = {run_id for item in rounds for run_id in item.run_ids}
         yield from (NotJudged("history" if run_id in history else "filtered", run_id) for run_id in others)
+    measured = [item.usage for _, series in found for item in series.rounds]
+    yield from (NotJudged("unmeasured", measure) for measure in unmeasured_limits(reader.rules.settings, measured))
     newest = {suite: digest for digest in given or reader.digests for suite, _ in digest.muted}
     for suite, case_id in sorted({case for digest in given or newest.values() for case in digest.muted}):
         yield NotJudged("muted", case_id, suite)
+
+
+def unmeasured_limits(settings: Settings, usages: Sequence[Floats | None]) -> list[str]:
+    """Return the measures that have a limit, and that none of these results record."""
+    return [
+        measure
+        for at, measure in enumerate(MEASURES)
+        if getattr(settings.limits, measure) and all(usage is None or np.isnan(usage[at]).all() for usage in usages)
+    ]
 
 
 def problems(

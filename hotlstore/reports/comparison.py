@@ -17,6 +17,7 @@ Omission = Literal[
     "untestable",
     "replayed",
     "muted",
+    "unmeasured",
     "not_run",
     "history",
     "filtered",

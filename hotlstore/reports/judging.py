@@ -302,6 +302,9 @@ def _refuse_unknown_names(reader: RunReader, rules: Rules, found: Sequence[Judge
 def _misspellings(settings: Settings, digests: Sequence[Digest]) -> Iterator[str]:
     for pattern in _unmatched(settings.must_pass, digests):
         yield f"no run has the must-pass case {pattern!r}: check its spelling"
+    usages = [item.usage for digest in digests for item in digest.observations.values()]
+    for measure in accounting.unmeasured_limits(settings, usages) if usages else ():
+        yield f"hotl.toml sets a limit on {measure}, which no run records: record it, or take the limit out"
     # A scorer may be declared before its suite first runs, so only a near miss is an error, or a floor.
     names = {key.scorer for digest in digests for key in digest.observations} if settings.scorers else set()
     for unused in sorted(settings.scorers.keys() - names - settings.aliases.scorers.keys()):

@@ -58,6 +58,7 @@ _FIXED_SENTENCES: dict[Reason, str] = {
     "limit_unchecked": "A measure that has a limit is no longer recorded, or has risen from nothing.",
     "unproven": "A strict gate passes only no worse and improved.",
     "broken_cases_gone": "Broken cases were since removed, skipped or replaced. They count as they last scored.",
+    "clipped": "Scores outside the range count as its nearest end, or not at all if better than a declared one.",
     "pooled": "No suite shows that alone, but those of one file do together.",
     "from_main": "The drop began on main, and this branch does not repair it.",
     "beyond_main": "Main had dropped already. This is the branch against main since then.",
@@ -94,6 +95,7 @@ _OMISSIONS: dict[Omission, tuple[str, str]] = {
     "filtered": ("run that was left out", "runs that were left out"),
     "not_run": ("series of main that was not run", "series of main that were not run"),
     "muted": ("muted case", "muted cases"),
+    "unmeasured": ("limit with nothing to measure", "limits with nothing to measure"),
 }
 
 
@@ -491,9 +493,7 @@ def accept_command(store: str, verdict: Verdict) -> str | None:
     no_level = verdict.latest_score is None and "series_missing" not in verdict.reasons
     if no_level or _had_trouble(verdict) or not FAILING.intersection(verdict.reasons) - settled_otherwise:
         return None
-    rises = (ratio.since_run_id for ratio in verdict.usage.values() if ratio.over_limit)
-    began = verdict.since_run_id or next(rises, None) or verdict.run_id
-    began = verdict.run_id if "broken_cases_gone" in verdict.reasons else began
+    began = verdict.run_id if "broken_cases_gone" in verdict.reasons else verdict.since_run_id or verdict.run_id
     suite = [] if "pooled" in verdict.reasons else ["--suite", verdict.suite]
     return _command("baseline", store, [began], [*suite, "--profile", verdict.profile_id, "--reason", "WHY"])
 

@@ -184,7 +184,7 @@ def broken_cases(verdict: Verdict) -> list[BrokenCase]:
 
 def _slice(item: Slice, verdict: Verdict) -> SliceRow:
     return SliceRow(
-        name=f"{item.tag}={item.value}",
+        name=phrases.slice_text(item),
         label="outage" if item.outage else item.verdict.replace("_", " "),
         tone=_tone(item),
         cases=item.cases,

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hotlstore.analysis.stats.arrays import Flags, Floats, Ints, mean_present
-from hotlstore.analysis.stats.finding import Finding, History, Reruns
+from hotlstore.analysis.stats.finding import NO_CASES, Finding, History, Reruns
 from hotlstore.analysis.stats.history import judge_history
 from hotlstore.analysis.stats.pairs import judge_pair
 from hotlstore.analysis.stats.unpaired import Summaries, as_seen, judge_summaries, summarise
 from hotlstore.analysis.verdicts.scales import PERCENT
 from hotlstore.analysis.verdicts.series import Series
 
+_SUBTASK = "subtask"
 _MOSTLY = 0.9
 _SHARE_TO_RECOVER = 0.75
 """Of a drop, where no case is left to test whether it has gone."""
@@ -55,6 +56,9 @@ def slices(series: Series) -> list[Scope]:
                 for value, members in sorted(columns.items())
                 if _FEWEST_CASES_IN_A_SLICE <= len(members) < len(values)
             ]
+    if series.has_summaries and len(series.rounds) > 1 and len(series.subtasks[-1]) > 1:
+        known = {scope.value for scope in found if scope.tag == _SUBTASK}
+        found += [Scope(_SUBTASK, name, NO_CASES) for name in sorted(series.subtasks[-1].keys() - known)]
     return found
 
 
@@ -123,7 +127,7 @@ class _Tests:
         """Mark, like an unpaired array, the cases that came or went, if enough were replaced to need a test."""
         series = self._series
         if series.has_summaries:
-            return None if self._scope else np.ones(series.numbers.shape, bool)
+            return None if self._scope and self._scope.tag != _SUBTASK else np.ones(series.numbers.shape, bool)
         if series.is_uniform:
             return None
         (first, last), count = series.lifetimes, len(series.rounds)
@@ -144,14 +148,20 @@ class _Tests:
 
     def _unpaired(self, loose: Flags, share: float) -> Assessment | None:
         series = self._series
-        quality = series.quality_of(series.unpaired_scores)[: len(self._history.values)]
+        scores, reported = series.unpaired_scores, [item.summary for item in series.rounds]
+        if self._scope and series.has_summaries:
+            reported = [own.get(self._scope.value) for own in series.subtasks]
+            stated = series.scale.convert(np.array([metric and metric.reported for metric in reported], float))
+            scores = np.where(self._in_scope(), scores, np.nan)
+            scores[:, 0] = np.fmax(scores[:, 0], stated)
+        quality = series.quality_of(scores)[: len(self._history.values)]
         quality, loose = 1 - quality if self._flipped else quality, loose[: len(quality)]
         means, errors, counts = summarise(np.where(loose, quality, np.nan))
-        for at, item in enumerate(series.rounds[: len(quality)]):
-            if item.summary:
-                errors[at] = (item.summary.standard_error or np.nan) / series.scale.span_of(at)
+        for at, metric in enumerate(reported[: len(quality)]):
+            if metric:
+                errors[at] = (metric.standard_error or np.nan) / series.scale.span_of(at)
                 # Only a share's error follows from its mean and its count.
-                counts[at] = (item.size or np.nan) if series.is_share or series.scale.range == PERCENT else np.nan
+                counts[at] = (metric.cases or np.nan) if series.is_share or series.scale.range == PERCENT else np.nan
         summaries = Summaries(means, errors, counts)
         # Rounds that are known to share cases say nothing of how much other cases would differ.
         if series.has_summaries or np.array_equal(*series.lifetimes):

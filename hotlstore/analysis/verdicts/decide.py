@@ -67,6 +67,15 @@ class _Findings(NamedTuple):
 
     @classmethod
     def of(cls, series: Series, scopes: Sequence[Scope], shares: tuple[float, float], one_look: bool) -> "_Findings":
+        """Wild scores can hide a drop in all the others, and can be the drop. Such a series is tested both ways."""
+        if not series.scale.usual:
+            return cls._once(series, scopes, shares, one_look)
+        halves = shares[0] / 2, shares[1] / 2
+        found = [cls._once(way, scopes, halves, one_look) for way in (series, series.clipped())]
+        return max(found, key=lambda item: (item.dropped_at is not None, item._concern))
+
+    @classmethod
+    def _once(cls, series: Series, scopes: Sequence[Scope], shares: tuple[float, float], one_look: bool) -> "_Findings":
         sliced = [_slice(series, scope, shares[1], one_look) for scope in scopes]
         return cls(series, assess(series, shares[0], one_look), sliced, find_losses(series, shares[0], one_look))
 
@@ -76,6 +85,11 @@ class _Findings(NamedTuple):
         if self.whole and _score_reason(self.series, self.whole, 0, 0) in FAILING:
             return self.whole.finding.start
         return _first_round(self.series, [item for item in self.slices if not item.outage])
+
+    @property
+    def _concern(self) -> int:
+        reason = self.whole and _score_reason(self.series, self.whole, _margin(self.series), 0)
+        return {"rose": 0, "drop_ruled_out": 1, "doubt": 3}.get(reason or "", 2)
 
     @property
     def is_worse(self) -> bool:
@@ -174,6 +188,7 @@ def _verdict(lineup: Lineup, findings: _Findings, remarks: Sequence[Reason], sha
         "broken_cases_gone": whole and whole.carried,
         "branch_baseline": lineup.accepted and len(rounds) > 1 and rounds[0].info.context.branch != MAIN,
         "pooled": lineup.members,
+        "clipped": series.scale.clips,
         "replayed": series.is_replay,
         "subset": lineup.extent == "subset" and len(rounds) > 1 and newest.size < rounds[-2].size,
         "two_runs": lineup.one_look and whole and rounds[0].run_id != newest.run_id,
@@ -181,6 +196,9 @@ def _verdict(lineup: Lineup, findings: _Findings, remarks: Sequence[Reason], sha
     }
     reasons = [reason for reason, value in (holds | dict.fromkeys(remarks, True)).items() if value]
     since = _since(series, changed, losses, sliced)
+    rises = {ratio.since_run_id for ratio in usage.values() if ratio.over_limit}
+    if rises and (since is None or first == "rose"):
+        since = next(at for at, item in enumerate(rounds) if item.run_id in rises)
     start = since if since is not None else whole.finding.start if whole and first == "doubt" else len(rounds) - 1
     last_before = _last_scored(series, start)
     changes = series.changes(last_before, start) if start else []
@@ -350,13 +368,14 @@ def _slice(series: Series, scope: Scope, share: float, one_look: bool) -> Slice:
     reason = _score_reason(series, found, _margin(series), 0) if found else "untestable"
     began = series.rounds[found.finding.start] if found and found.finding.state in ("fell", "rose") else None
     began = began or (series.rounds[-1] if lost else None)
+    summary = series.subtasks[-1].get(scope.value) if series.has_summaries else None
     return Slice(
         tag=scope.tag,
         value=scope.value,
         verdict="inconclusive" if lost and reason != "fell" else _NAMES.get(reason, "not_comparable"),
         fails_gate=lost or reason in FAILING,
         outage=lost,
-        cases=int(np.count_nonzero(series.cells[-1, scope.columns] >= 0)),
+        cases=(summary and summary.cases) or int(np.count_nonzero(series.cells[-1, scope.columns] >= 0)),
         since_run_id=began.run_id if began else None,
         since_recorded_at=began.info.recorded_at if began else None,
         **(_in_units(series, found) if found else {"score": _number(mean_present(series.scores[-1, scope.columns]))}),

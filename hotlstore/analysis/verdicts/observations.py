@@ -194,7 +194,7 @@ class Digester:
         # A format 1 table does not mark which figure is the mean. Tools give it first.
         for metric in sorted(table.info.reported, key=lambda metric: metric.cases is None):
             stored = SeriesKey(metric.suite, metric.profile_id, metric.scorer)
-            is_mean = metric.cases is not None or not table.size
+            is_mean = metric.cases is not None or (metric.profile_id and not table.size)
             if is_mean and metric.reported is not None and (key := self._rules.aliased(stored)) not in observations:
                 observations[key] = Observation(table.info, stored, summary=metric)
         return Digest(table.info, table.size, observations, muted)

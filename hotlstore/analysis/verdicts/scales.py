@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotlstore.analysis.stats.arrays import Floats
+from hotlstore.analysis.stats.arrays import Flags, Floats
 
 Range = tuple[float, float]
 
@@ -18,6 +18,13 @@ _WIDER = 1.5
 _MUCH_WIDER = 4
 _MANY = 0.1
 _SEVERAL = 5
+_FEWEST_WITH_A_BULK = 8
+_NEAR, _FAR = 0.5, 2
+"""Widths of the bulk of scores. Past the first, a score may hide a drop. Past the second, it shows no scale."""
+_FEW_OUTSIDE = 0.05
+"""The share of a round's scores that may lie outside the declared range."""
+_ROUNDING = 0.01
+_PLAIN_GAIN = 0.05
 
 
 class Scale(NamedTuple):
@@ -26,6 +33,14 @@ class Scale(NamedTuple):
     others: dict[int, Range | None]
     """The rounds on another scale, each with its range. None if that cannot be known."""
     is_share: bool
+    units: Range = UNIT
+    """The range into which those rounds are converted."""
+    usual: Range | None = None
+    """The range without a few wild scores, if there are any. Beside them, a drop in all the others looks small."""
+    clips: bool = False
+    """Some scores lie outside the range. Tests count them as its nearest end."""
+    valid: Range | None = None
+    """Scores outside it are better than the declared range allows. They are no scores, so that they cannot help."""
 
     @property
     def is_broken(self) -> bool:
@@ -33,15 +48,20 @@ class Scale(NamedTuple):
         return 0 in self.others and self.others[0] is None
 
     def span_of(self, at: int) -> float:
-        low, high = self.others.get(at) or self.range
-        return high - low
+        """Return the width of the range in a round's own units."""
+        own = self.others.get(at) or self.units
+        return _span(self.range) * _span(own) / _span(self.units)
 
     def convert(self, scores: Floats) -> Floats:
         """Return scores, as rounds by cases, in the units of the newest round."""
-        scores, (low, high) = scores.copy() if self.others else scores, self.range
+        scores = scores.copy() if self.others else scores
         for at, own in self.others.items():
-            scores[at] = low + (scores[at] - own[0]) * (high - low) / (own[1] - own[0]) if own else np.nan
-        return scores
+            scores[at] = _moved(scores[at], own, self.units) if own else np.nan
+        return np.where(_within(scores, self.valid), scores, np.nan) if self.valid else scores
+
+    def clipped(self) -> "Scale":
+        """Return the scale of all but the wild scores."""
+        return self._replace(range=self.usual or self.range, is_share=self.usual == UNIT, usual=None, clips=True)
 
 
 def find_scale(
@@ -52,36 +72,76 @@ def find_scale(
         float(np.fmin.reduce(scores, None, initial=np.inf)),
         float(np.fmax.reduce(scores, None, initial=-np.inf)),
     )
-    amount, ranges = is_amount(name), {*filter(None, stated), *filter(None, [declared])}
-    if low >= 0 and high <= 1 and ranges <= {UNIT} and not amount:
+    ranges = {*filter(None, stated), *filter(None, [declared])}
+    if low >= 0 and high <= 1 and ranges <= {UNIT} and not is_amount(name):
         return Scale(UNIT, {}, True)
-    rounds = [row[~np.isnan(row)] for row in scores]
+    rounds = _present(scores)
+    last = max((at for at, values in enumerate(rounds) if len(values)), default=0)
+    if declared == UNIT and _is_percent(rounds[last]) and not is_amount(name):
+        declared = PERCENT
+    if declared and not _mostly_fits(rounds[last], declared):
+        sound = [at for at in range(last) if len(rounds[at]) and _mostly_fits(rounds[at], declared)]
+        earlier = range(max(sound, default=0) + 1 if last else 0)
+        return Scale(_range(rounds[last], None), dict.fromkeys(earlier), False)
+
+    units, others = (None, {}) if is_amount(name) else _conversions(rounds, stated, declared, higher_is_better)
+    scale = Scale(UNIT, others, False, units or UNIT)
+    rounds = _present(scale.convert(scores)) if others else rounds
+    values = np.concatenate(rounds)
+    if declared:
+        scale = scale._replace(range=declared, is_share=declared == UNIT, clips=not _fits(values, declared))
+        low, high = _padded(declared)
+        return scale._replace(valid=(-np.inf, high) if higher_is_better else (low, np.inf)) if scale.clips else scale
+    given = units if others else next(iter(ranges), None)
+    found, tame = _range(values, given), values[_within(values, _fences(rounds, _NEAR))]
+    scale = scale._replace(range=found, is_share=found == UNIT)
+    if not len(tame) or tame.min() == tame.max():
+        return scale
+    usual = _range(tame, given or (UNIT if _fits(tame, UNIT) and not is_amount(name) else None))
+    return scale._replace(usual=usual) if _span(found) >= _WIDER * _span(usual) else scale
+
+
+def _conversions(
+    rounds: list[Floats], stated: Sequence[Range | None], declared: Range | None, higher_is_better: bool
+) -> tuple[Range | None, dict[int, Range | None]]:
+    """Return the newest round's range, and the rounds that are on another scale with theirs."""
     stated = [own if own and _fits(values, own) else None for own, values in zip(stated, rounds, strict=True)]
-    groups = [list(range(len(rounds)))] if amount else _groups(rounds, stated, higher_is_better)
-    *earlier, newest = groups
+    tame = [values[_within(values, _fences([values], _FAR))] for values in rounds]
+    *earlier, newest = _groups(rounds, tame, stated, higher_is_better)
     if not earlier:
-        return Scale(found := _range(np.concatenate(rounds), declared or next(iter(ranges), None)), {}, found == UNIT)
+        return None, {}
 
     def known_range(group: list[int]) -> Range | None:
-        values = np.concatenate([rounds[at] for at in group])
-        own = declared if group is newest and declared else next((stated[at] for at in group if stated[at]), None)
-        if own and _fits(values, own):
+        values = np.concatenate([tame[at] for at in group])
+        if (own := next((stated[at] for at in group if stated[at]), None)) and _fits(values, own):
             return own
         usual = conventional_range(values)
-        is_percent = usual == PERCENT and np.mean(values[values != 0] > 1) >= 0.5
-        return usual if declared or usual == UNIT or is_percent else None
+        if declared and usual and _fits(values, declared):
+            # They may be low scores on the declared scale. They are, if today's top is plainly nearer to them so.
+            top, today = values.max(), max(tame[at].max() for at in newest)
+            if min(top, today) > 0 and (today / top) ** 2 < _moved(top, usual, declared) / today:
+                return declared
+        return usual if declared or usual == UNIT or _is_percent(values) else None
 
-    own = known_range(newest)
-    others = {at: found for group in earlier for found in [own and known_range(group)] for at in group}
-    # Graded scores that all fall to 0 or 1 out of 100 must not be taken for passes and failures.
-    if (
-        not declared
-        and 0 in others
-        and np.isin(rounds[newest[-1]], UNIT).all()
-        and np.isin(rounds[0], PERCENT).mean() < 0.5
-    ):
-        others[0] = None
-    return Scale(own or _range(np.concatenate([rounds[at] for at in newest]), None), others, own == UNIT)
+    units = declared or known_range(newest)
+    others = {at: own for group in earlier for own in [units and known_range(group)] for at in group}
+    if units and others.get(0) and not declared and not (stated[0] or stated[newest[0]]):
+        before = max(at for at in others if at < newest[0] and others[at] == others[0])
+        if _may_have_collapsed(tame[before], tame[newest[0]], others[0] or units, units, higher_is_better):
+            others[0] = None
+    return units, others
+
+
+def _may_have_collapsed(old: Floats, new: Floats, was: Range, now: Range, higher_is_better: bool) -> bool:
+    """Whether what looks like a switch between shares and percentages could be scores that got far worse."""
+    if was == now or (now == UNIT) != higher_is_better:
+        return False
+    if np.isin(new, now).all():  # Graded scores that all fall to 0 or 1 out of 100 are no passes and failures.
+        return bool(np.isin(old, was).mean() < 0.5)
+    # A BLEU of 32 that becomes 0.7 has not risen to 70%: a change of units alone would leave the level as it was.
+    old, new = old / was[1], new / now[1]
+    gain, error = new.mean() - old.mean(), np.sqrt(old.var() / len(old) + new.var() / len(new))
+    return bool((gain if higher_is_better else -gain) > max(_PLAIN_GAIN, 3 * error))
 
 
 def conventional_range(values: Floats) -> Range | None:
@@ -90,25 +150,72 @@ def conventional_range(values: Floats) -> Range | None:
     return next((found for found in ranges if _fits(values, found)), None)
 
 
+def _is_percent(values: Floats) -> bool:
+    return bool(conventional_range(values) == PERCENT and np.mean(values[values != 0] > 1) >= 0.5)
+
+
+def _present(scores: Floats) -> list[Floats]:
+    return [row[~np.isnan(row)] for row in scores]
+
+
+def _span(limits: Range) -> float:
+    return limits[1] - limits[0]
+
+
+def _moved(scores: Floats, old: Range, new: Range) -> Floats:
+    return new[0] + (scores - old[0]) * _span(new) / _span(old)
+
+
+def _within(values: Floats, limits: Range) -> Flags:
+    return (limits[0] <= values) & (values <= limits[1])
+
+
 def _fits(values: Floats, limits: Range) -> bool:
-    return bool(((limits[0] <= values) & (values <= limits[1])).all())
+    return bool(_within(values, limits).all())
 
 
-def _groups(rounds: list[Floats], stated: Sequence[Range | None], higher_is_better: bool) -> list[list[int]]:
-    """Group the rounds by scale, with the newest one's group last."""
+def _padded(limits: Range) -> Range:
+    """A similarity of 1.0001 is within 0 to 1."""
+    return limits[0] - _ROUNDING * _span(limits), limits[1] + _ROUNDING * _span(limits)
+
+
+def _mostly_fits(values: Floats, limits: Range) -> bool:
+    outside = np.count_nonzero(~_within(values, _padded(limits)))
+    return bool(outside <= max(len(values) >= _FEWEST_WITH_A_BULK, _FEW_OUTSIDE * len(values)))
+
+
+def _fences(rounds: Sequence[Floats], reach: float) -> Range:
+    """Return the limits past which a score is wild: away from the middle four fifths of every round."""
+    low, high = np.inf, -np.inf
+    for values in filter(len, rounds):
+        ordered, cut = np.sort(values), max(int(len(values) >= _FEWEST_WITH_A_BULK), int(_MANY * len(values)))
+        low, high = min(low, ordered[cut]), max(high, ordered[-1 - cut])
+    if low > high:
+        return UNIT
+    # A rare worst mark is not wild, nor is a rare top mark on a short scale.
+    common = conventional_range(np.array([low, high])) or (low, high)
+    top, reach = high if common == PERCENT else common[1], reach * (high - low or abs(high))
+    return min(low - reach, common[0]), max(high + reach, top)
+
+
+def _groups(
+    rounds: list[Floats], tame: list[Floats], stated: Sequence[Range | None], higher_is_better: bool
+) -> list[list[int]]:
+    """Group the rounds by scale, with the newest one's group last. `tame` has them without their wild scores."""
+    wild = [len(values) - len(kept) for values, kept in zip(rounds, tame, strict=True)]
+    widths = {at: (not wild[at], values.max()) for at, values in enumerate(rounds) if len(values)}
+
+    def belongs(at: int, group: list[int]) -> bool:
+        if stated[at] and (said := next((stated[member] for member in group if stated[member]), None)):
+            return said == stated[at]
+        widest = max(group, key=widths.__getitem__)
+        ways = (rounds, tame) if max(wild[widest], wild[at]) < _SEVERAL else (rounds,)
+        return not all(_is_rescaled(way[widest], way[at], higher_is_better) for way in ways)
+
     groups: list[list[int]] = []
-    for at, values in enumerate(rounds):
-        if not len(values):
-            continue
-        for group in reversed(groups):
-            widest = max(group, key=lambda member: rounds[member].max())
-            said, says = next((stated[member] for member in group if stated[member]), None), stated[at]
-            if said == says if said and says else not _is_rescaled(rounds[widest], values, higher_is_better):
-                groups.remove(group)
-                break
-        else:
-            group = []
-        groups.append([*group, at])
+    for at in widths:
+        group = next((group for group in reversed(groups) if belongs(at, group)), [])
+        groups = [*(other for other in groups if other is not group), [*group, at]]
     return groups or [[]]
 
 

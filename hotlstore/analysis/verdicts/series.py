@@ -17,7 +17,7 @@ from hotlstore.analysis.verdicts.rounds import Round
 from hotlstore.analysis.verdicts.rules import Rules, SeriesKey
 from hotlstore.analysis.verdicts.scales import PERCENT, find_scale
 from hotlstore.analysis.verdicts.verdict import MEASURES, Changed
-from hotlstore.runs.table import TAG
+from hotlstore.runs.table import TAG, ReportedMetric
 
 _MOST_COLUMNS = 4
 """Times the size of the largest round. Cases that are replaced every night must not make the tables grow."""
@@ -51,6 +51,7 @@ class Series:
         *,
         subset: bool = False,
         earlier: Sequence[Round] = (),
+        clipped: bool = False,
     ) -> None:
         self.key, self.rounds, self.rules, self.subset, self._earlier = key, rounds, rules, subset, earlier
         self.direction = direction
@@ -69,6 +70,7 @@ class Series:
             scores[at, 0] = item.summary.reported if item.summary else scores[at, 0]
         stated = [item.parts[-1].scorer.range for item in rounds]
         self.scale = find_scale(key.scorer, scores, stated, self.declared.range, self.higher_is_better)
+        self.scale = self.scale.clipped() if clipped else self.scale
         self.is_share, self.span = self.scale.is_share, self.scale.range[1] - self.scale.range[0]
         self.unpaired_scores = self.scale.convert(scores)
         self.scores = self.paired(self.unpaired_scores)
@@ -82,7 +84,27 @@ class Series:
     def quality_of(self, scores: Floats) -> Floats:
         """Return scores on the scale from 0, the worst, to 1."""
         low, high = self.scale.range
-        return (scores - low if self.higher_is_better else high - scores) / self.span
+        quality = (scores - low if self.higher_is_better else high - scores) / self.span
+        return np.clip(quality, 0, 1) if self.scale.clips else quality
+
+    def clipped(self) -> "Series":
+        """Return the series on the scale of all but its few wild scores."""
+        return Series(
+            self.key, self.rounds, self.rules, self.direction, subset=self.subset, earlier=self._earlier, clipped=True
+        )
+
+    @cached_property
+    def subtasks(self) -> list[dict[str, ReportedMetric]]:
+        """For each round that is only a group's summary, the means of its subtasks."""
+        return [
+            {
+                metric.metric.removeprefix("mean of "): metric
+                for metric in (item.info.reported if item.summary else ())
+                if metric.cases and metric.metric.startswith("mean of ")
+                if (metric.suite, metric.profile_id, metric.scorer) == item.key
+            }
+            for item in self.rounds
+        ]
 
     @cached_property
     def flipped_at(self) -> int | None:

@@ -38,6 +38,7 @@ _Remark = Literal[
     "broken_cases_gone",
     "from_main",
     "pooled",
+    "clipped",
     "branch_baseline",
     "beyond_main",
     "rounds_unclear",
