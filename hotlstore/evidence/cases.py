@@ -1,5 +1,6 @@
 """Reads the evidence of single results, whatever the origin of their run."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import msgspec
@@ -33,10 +34,10 @@ class Answer(msgspec.Struct):
 class RunEvidence:
     """One run's rows, and the evidence of each."""
 
-    def __init__(self, stored: StoredRun) -> None:
+    def __init__(self, stored: StoredRun, texts: Texts | None = None) -> None:
         self.stored = stored
         self.table, self.run_id = stored.table, stored.run.run_id
-        self._texts: Texts | None = None
+        self._texts = texts
         self._indexes: dict[str, list[int]] | None = None
         self._lookups = 0
 
@@ -90,14 +91,15 @@ class RunEvidence:
 
 
 class CaseReader:
-    """Reads evidence from any of a store's runs, and keeps the last few open."""
+    """Reads evidence from any of a store's runs, and keeps the last few open. `unstored` are those of a dry run."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, unstored: Mapping[str, RunEvidence] | None = None) -> None:
+        self._store, self._unstored = store, unstored or {}
         self._open = lru_cache(_RUNS_HELD)(self._read)
 
     def run(self, run_id: str) -> RunEvidence:
-        return self._open(run_id, self._store.state.size)  # A later record may be a purge.
+        # A later record may be a purge.
+        return self._unstored.get(run_id) or self._open(run_id, self._store.state.size)
 
     def evidence(self, run_id: str, suite: str, profile_id: str, case_id: str, scorer: str) -> CaseEvidence:
         """Return the evidence of the case's worst repetition in that run."""

@@ -1,12 +1,12 @@
 """Stores what was read from one or several files as a run: a new one, or a new version of one that is there."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from hotlstore.importers.base import Options, Reading, short_digest
+from hotlstore.importers.base import Locate, Options, Reading, short_digest
 from hotlstore.importers.derive import Part, joined
 from hotlstore.importers.file_names import occasion_in_name, stem, suite_in_name
 from hotlstore.importers.paths import Whereabouts
@@ -42,6 +42,8 @@ class Piece:
     keys: dict[str, str]
     secrets: int
     """How many were masked."""
+    locate: Callable[[], Locate]
+    """Gives the means to find a row's evidence in the file, which a dry run does not store."""
 
 
 class _Moved(Exception):

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import msgspec
 from msgspec.structs import replace
@@ -28,13 +29,14 @@ from hotlstore.importers.source import Source
 from hotlstore.redaction import Redactor
 from hotlstore.runs.cases import PURGED
 from hotlstore.runs.context import MAIN, ContextOptions, ci_job_key
-from hotlstore.runs.record import KeptFile
+from hotlstore.runs.origin import Texts
+from hotlstore.runs.record import RESULTS, KeptFile
 from hotlstore.runs.refs import as_store, checked_context
 from hotlstore.runs.row_checks import check_not_future, check_run_id, checked_table
 from hotlstore.runs.run import Run
 from hotlstore.runs.selection import all_runs
 from hotlstore.runs.settings import Settings, load_settings
-from hotlstore.runs.table import RunTable
+from hotlstore.runs.table import Row, RunTable
 from hotlstore.store import Location, Store
 from hotlstore.store.commit import require_intact
 from hotlstore.support.errors import DamageError, HotlWarning, InputError, StorageError
@@ -69,7 +71,7 @@ def import_files(
     redactor: Redactor | None = None,
     gated: bool = False,
     settings: Settings | None = None,
-    on_table: Callable[[RunTable], None] | None = None,
+    on_table: Callable[[RunTable, Texts], None] | None = None,
     progress: Progress | None = None,
     **context: Unpack[ContextOptions],
 ) -> Imported:
@@ -80,7 +82,7 @@ def import_files(
     columns. `scores_only` leaves the source out. `root` is where a HOTL registry's result paths start.
     Under a `run_id`, all the files make one run. `settings` are by default those of the nearest `hotl.toml`.
     `gated` records the runs as `gate` does: an undated file that was written again is then a new run, though its rows
-    are the same. `on_table` is given each table that is stored or, in a dry run, would be.
+    are the same. `on_table` is given each table that is stored or, in a dry run, would be, and its evidence.
     """
     settings = settings or load_settings()
     options = Options(
@@ -136,7 +138,7 @@ class _Request(NamedTuple):
     root: PathLike | None
     redactor: Redactor
     context: ContextOptions
-    on_table: Callable[[RunTable], None] | None
+    on_table: Callable[[RunTable, Texts], None] | None
 
 
 class _Import:
@@ -276,7 +278,8 @@ class _Import:
                     )
                 elif any(PURGED in file.counts for file in files.values()):
                     reading.notes.append("what was purged from this store is left out of its source")
-            piece = Piece(shown, where, part, reading, table, files, records, keys, secrets)
+            locate = cache(lambda: importer.evidence(source, part.options))
+            piece = Piece(shown, where, part, reading, table, files, records, keys, secrets, locate)
             if self._request.run_id:
                 self._held.append(piece)
             else:
@@ -346,7 +349,7 @@ class _Import:
             self._require_intact(stored)
             run.recorded_at = stored.recorded_at
         if self._request.on_table and placement.action != "skipped":
-            self._request.on_table(table)
+            self._request.on_table(table, _evidence_in(pieces))
         self._result.runs.append(run)
 
     def _fingerprint(self, identifiers: Mapping[str, str]) -> str:
@@ -377,6 +380,20 @@ class _Import:
         together = abs(modified - self._last_modified) <= _SAME_COPY_SECONDS
         self._last_modified, self._last_time = modified, self._last_time if together else int(modified)
         return self._last_time
+
+
+def _evidence_in(pieces: Sequence[Piece]) -> Texts:
+    """Return the function that finds the evidence of a run's rows in the files that it came from."""
+    finders = {RESULTS + name: (piece.part.format, piece.locate) for piece in pieces[::-1] for name in piece.files}
+
+    def texts(row: Row) -> Mapping[str, Any]:
+        if row.source not in finders or row.locator is None:
+            return {}
+        name, locate = finders[row.source]
+        with reading_as(name):
+            return locate()(row.locator)
+
+    return texts
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 import numpy as np
@@ -21,9 +21,8 @@ from hotlstore.reports.comparison import NotJudged, Omission
 from hotlstore.reports.run_reader import RunReader
 from hotlstore.runs.baselines import Acceptance
 from hotlstore.runs.context import MAIN
-from hotlstore.runs.run import RUN, Run
+from hotlstore.runs.origin import StoredRun, Texts
 from hotlstore.runs.settings import Settings
-from hotlstore.store import Store
 from hotlstore.support.errors import HotlError
 from hotlstore.support.times import to_ms
 
@@ -155,11 +154,11 @@ def declarations(found: Sequence[Judgement]) -> list[str]:
     return ["\n".join([f"[{name}]", *map(" = ".join, lines.items())]) for name, lines in sorted(tables.items())]
 
 
-def with_shared_errors(store: Store, found: Sequence[Judgement]) -> list[Verdict]:
+def with_shared_errors(found: Sequence[Judgement], runs: RunReader, unstored: Mapping[str, Texts]) -> list[Verdict]:
     """Look at the evidence of the first few failing verdicts for an error that most of their broken cases share."""
     verdicts = [item.verdict for item in found]
     for at in [at for at, verdict in enumerate(verdicts) if verdict.fails_gate][:_VERDICTS_EXAMINED]:
-        kinds = list(_error_kinds(store, found[at]))
+        kinds = list(_error_kinds(found[at], runs, unstored))
         # An error that aborts a run cancels the calls under way, which may be many more.
         causes = [kind for kind in kinds if kind != _CANCELLED] or kinds
         for kind, count in Counter(filter(None, causes)).most_common(1):
@@ -168,7 +167,7 @@ def with_shared_errors(store: Store, found: Sequence[Judgement]) -> list[Verdict
     return verdicts
 
 
-def _error_kinds(store: Store, judgement: Judgement) -> Iterator[str | None]:
+def _error_kinds(judgement: Judgement, runs: RunReader, unstored: Mapping[str, Texts]) -> Iterator[str | None]:
     verdict, series = judgement
     suspects = {*verdict.errored_cases, *(case.case_id for case in (*verdict.broke.stable, *verdict.broke.flaky))}
     lost = np.flatnonzero(~(series.quality[-1] > 0.5)).tolist()
@@ -176,13 +175,18 @@ def _error_kinds(store: Store, judgement: Judgement) -> Iterator[str | None]:
         lost = [column for column in lost if column < len(series.case_ids) and series.case_ids[column] in suspects]
     cells = [cell for column in lost[:: 1 + len(lost) // (_CASES_EXAMINED + 1)] if (cell := series.cell(-1, column))]
     # Rows that were handed in have no reader to find an error in their files.
-    cells = [cell for cell in cells if (binding := store.find(RUN, cell.run_id)) and Run.of(binding).reader]
+    readable = {run.run_id: run for run in runs.runs if run.reader}
+    cells = [cell for cell in cells if cell.run_id in readable]
     if len(cells) < _FEWEST_SHARING:
         return
-    from hotlstore.evidence.cases import CaseReader
+    from hotlstore.evidence.cases import CaseReader, RunEvidence
     from hotlstore.evidence.words import cause_key, shortened
 
-    reader = CaseReader(store)
+    trials = {
+        name: RunEvidence(StoredRun(runs.store, readable[name], runs.unstored[name]), unstored[name])
+        for name in unstored.keys() & readable
+    }
+    reader = CaseReader(runs.store, trials)
     for cell in cells:
         try:
             evidence = reader.evidence(cell.run_id, cell.suite, cell.profile_id, cell.case_id, cell.scorer)

@@ -12,6 +12,7 @@ from hotlstore.importers.paths import Whereabouts
 from hotlstore.reports.comparison import Comparison, NotJudged
 from hotlstore.reports.judging import CompareOptions, Intake, Judged, JudgingOptions, judge, rules_from
 from hotlstore.runs.context import MAIN
+from hotlstore.runs.origin import Texts
 from hotlstore.runs.refs import as_store
 from hotlstore.runs.run import Run
 from hotlstore.runs.selection import all_runs, find_run
@@ -44,11 +45,12 @@ def record_and_judge(
     size = opened.state.size
     new: set[str] = set()
     unstored: dict[str, RunTable] = {}
+    evidence: dict[str, Texts] = {}
 
-    def take(table: RunTable) -> None:
+    def take(table: RunTable, texts: Texts) -> None:
         new.add(table.info.run_id)
         if options.get("dry_run"):
-            unstored[table.info.run_id] = table
+            unstored[table.info.run_id], evidence[table.info.run_id] = table, texts
 
     imported = import_files(
         opened,
@@ -80,7 +82,7 @@ def record_and_judge(
     lone_file = len(paths) == 1 and Path(paths[0]).is_file()
     round_declared = bool(options.get("round") or os.environ.get("HOTL_ROUND"))
     given = Given(dict.fromkeys(run_ids), new, lone_file, round_declared, not lone_file or judging["branch"] != MAIN)
-    judged = judge(opened, Intake(given, unstored, unread, imported.dry_run), **judging)
+    judged = judge(opened, Intake(given, unstored, evidence, unread, imported.dry_run), **judging)
     if not (new or imported.registries):
         judged.comparison.warnings.append("These results were stored before. If the evals just ran, they wrote none.")
     return judged.named(store), imported

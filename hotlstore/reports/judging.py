@@ -21,6 +21,7 @@ from hotlstore.reports.comparison import Comparison, Kind, NotJudged
 from hotlstore.reports.run_reader import RunReader, shares_a_suite, suites_of
 from hotlstore.runs.baselines import Acceptance, accepted_baselines
 from hotlstore.runs.context import MAIN, current_branch
+from hotlstore.runs.origin import Texts
 from hotlstore.runs.refs import as_store
 from hotlstore.runs.run import Run
 from hotlstore.runs.selection import all_runs, find_run, in_order, superseded
@@ -65,6 +66,8 @@ class Intake(NamedTuple):
 
     given: Given
     unstored: Mapping[str, RunTable]
+    """By ID, the tables of a dry run. `evidence` finds what lies behind their rows."""
+    evidence: Mapping[str, Texts]
     unread: Sequence[NotJudged]
     dry_run: bool
 
@@ -131,7 +134,7 @@ def judge(store: Store | Location, intake: Intake | None = None, /, **options: U
             found = judge_lineups(_pairs(reader, rules, baseline, candidates, profiles), rules)
     _refuse_unknown_names(reader, rules, found)
 
-    verdicts = accounting.with_shared_errors(opened, found)
+    verdicts = accounting.with_shared_errors(found, reader, intake.evidence if intake else {})
     verdicts = [replace(verdict, reason=phrases.reason(verdict)) for verdict in verdicts]
     newest = [
         digest for run in (own if given else own[-1:]) if kind == "history" and (digest := reader.digest(run.run_id))

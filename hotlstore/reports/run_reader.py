@@ -57,7 +57,7 @@ class RunReader:
         rules: Rules,
         progress: Progress | None,
     ) -> None:
-        self.store, self.runs, self.rules, self._unstored, self._progress = store, runs, rules, unstored, progress
+        self.store, self.runs, self.rules, self.unstored, self._progress = store, runs, rules, unstored, progress
         self.damage: list[Finding] = list(store.findings)
         self._place_of = {run.run_id: place for place, run in enumerate(runs)}
         self._digester = Digester(rules)
@@ -180,8 +180,8 @@ class RunReader:
             batch, unread = unread[:size], unread[size:]
             self._digests.update(dict.fromkeys(batch))
             runs = [self.runs[place] for place in batch]
-            unstored = [self._unstored[run.run_id] for run in runs if run.run_id in self._unstored]
-            for table in [*self.tables([run for run in runs if run.run_id not in self._unstored]), *unstored]:
+            unstored = [self.unstored[run.run_id] for run in runs if run.run_id in self.unstored]
+            for table in [*self.tables([run for run in runs if run.run_id not in self.unstored]), *unstored]:
                 self._digests[self._place_of[table.info.run_id]] = self._digester.digest(table)
                 self._most_rows = max(self._most_rows, table.size)
             if self._progress:
@@ -195,7 +195,7 @@ class RunReader:
         newest = {info.reader: info.derivation for _, info in sorted(read, key=lambda item: item[1].derivation)}
         for at, info in read:
             run = self.runs[at]
-            is_outdated = info.derivation < newest[info.reader] and run.run_id not in self._unstored
+            is_outdated = info.derivation < newest[info.reader] and run.run_id not in self.unstored
             if is_outdated and info.reader not in CAMPAIGN_READERS and at not in self.derived_again:
                 from hotlstore.upkeep.derived import derive_again
 

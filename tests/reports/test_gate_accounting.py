@@ -275,7 +275,8 @@ def test_an_error_that_many_broken_tests_share_is_named(team):
     for night in range(3):
         team.record(team.junit(night, [1] * 80))
     errors = [f"openai.RateLimitError: 429, request {number}" for number in range(20)]
-    assert "RateLimitError" in team.gate(team.junit(3, errors + [1] * 60)).headline
+    path = team.junit(3, errors + [1] * 60)
+    assert "RateLimitError" in team.gate(path, dry_run=True).headline == team.gate(path).headline
 
 
 def test_figures_agree_with_each_other_and_a_report_with_the_gate(cli, team):
