@@ -59,18 +59,22 @@ def search(measure: Callable[[Ints], _E], rounds: Ints, marked: Marks, share: fl
     if share < budget.CROWDED and abs(evidence.plain.z).max() < _WORTH_TESTING_Z and not evidence.has_step():
         return _unproven(evidence, rounds, None, share, len(rounds)), evidence
 
-    def fell(some: list[int]) -> bool:
-        return _judge(measure, measure(rounds[some]), rounds[some], marked, 1.0)[0].state == "fell"
+    def fell(some: Ints, share: float) -> bool:
+        return _judge(measure, measure(some), some, marked, share)[0].state == "fell"
 
     # A proven fall is no evidence of noise. Left in, it would widen every variance and hide the next one.
-    fallen, back = fallen_rounds(evidence.plain, fell)
+    fallen, back = fallen_rounds(evidence.plain, lambda some: fell(rounds[some], 1.0))
+    if not fallen:
+        return _judge(measure, evidence, rounds, marked, share)
     if mended := [at for at in fallen if at < back]:
         return search(measure, np.delete(rounds, mended), marked, share)
+    if fell(rounds[: fallen[0] + 1], share):  # The alarm has been raised, so to look there again costs nothing.
+        marked = {**marked, int(rounds[fallen[0]]): 1}
     found = _judge(measure, evidence, rounds, marked, share)
-    if fallen and found[0].state != "fell":  # A fall that has not clearly gone counts as evidence, but not as noise.
-        alone = search(measure, np.delete(rounds, fallen), marked, share)
-        return alone if alone[0].state == "fell" else found
-    return found
+    if found[0].state == "fell":
+        return found
+    alone = search(measure, np.delete(rounds, fallen), marked, share)
+    return alone if alone[0].state == "fell" else found
 
 
 def _judge(
@@ -123,11 +127,10 @@ def _signals(evidence: Evidence, direction: int, marks: Ints, ages: Ints) -> Ite
         tails, by_cases = contrast.tails(splits, direction, evidence.twins())
         age = int(ages[-1])
         shortfalls = tails / [budget.split_level(level, rounds - 1 - at, age, marks[at]) for at in splits.tolist()]
-        sizes = direction * plain.deltas[splits]
-        for at in np.flatnonzero((sizes >= budget.LARGE_CHANGE) | (z[splits] >= budget.LARGE_Z)):
-            marked, before = int(marks[splits[at]]), int(ages[splits[at]])
-            large = budget.large_change_shortfall(by_cases[at], tails[at], before, marked, sizes[at])
-            shortfalls[at] = min(shortfalls[at], large)
+        large = (direction * plain.deltas[splits] >= budget.LARGE_CHANGE) | (z[splits] >= budget.LARGE_Z)
+        for at, split in zip(np.flatnonzero(large), splits[large].tolist(), strict=True):
+            place = int(ages[split]), rounds - 1 - split, int(marks[split])
+            shortfalls[at] = min(shortfalls[at], budget.large_change_shortfall(by_cases[at], tails[at], *place))
         shortfalls[tails >= ALPHA / 2] = np.inf
         if shortfalls.min() <= budget.DOUBT:
             best = _likeliest(z[splits] ** 2 / 2, shortfalls, marks[splits])

@@ -11,7 +11,8 @@ from hotlstore.analysis.stats.levels import Contrast
 ROUNDS_TO_HOLD = 2
 _STEP_Z = 5.0
 _SAME_LEVEL_Z = 3.0
-_PLAIN_Z = 3.3
+_LOW_Z, _LOW_Z_WHEN_YOUNG, _YOUNG = 3.3, 2.6, 3
+"""A round that is less low than this is seldom a proven fall."""
 _USUAL_SPREAD, _WIDEST_SPREAD = 0.2, 0.45
 _RECOVERY_LOG_ODDS = 5.0
 _ROUNDS_FOR_A_LEVEL = 8
@@ -30,11 +31,13 @@ def fallen_rounds(plain: Contrast, fell: Callable[[list[int]], bool]) -> tuple[l
         if at < len(levels) - 1 and loss > 0:
             # Judging is slow, so it is spared for a round that is not plainly low, or that continues a dip.
             continues = 0 < depth < 2 * loss
-            if continues or (loss**2 > _PLAIN_Z**2 * max(variance, squares / (len(kept) + 3)) and fell([*kept, at])):
+            noise = max(variance, squares / (len(kept) + _YOUNG)) ** 0.5
+            is_low = loss > noise * (_LOW_Z if len(kept) > _YOUNG else _LOW_Z_WHEN_YOUNG)
+            if continues or (is_low and fell([*kept, at])):
                 fallen.append(at)
-                depth = min(depth, loss) if continues else loss
+                depth = depth if continues else loss
                 continue
-        if depth * (depth / 2 - loss) > _RECOVERY_LOG_ODDS * variance:
+        if depth * (depth / 2 - loss) > _RECOVERY_LOG_ODDS * variance and loss < variance**0.5:
             back, depth = at, 0.0
         kept.append(at)
         squares += loss**2

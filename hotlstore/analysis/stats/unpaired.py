@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotlstore.analysis.stats.arrays import Floats, mean_present
+from hotlstore.analysis.stats.arrays import Floats, Ints, mean_present
 from hotlstore.analysis.stats.budget import GRADED_LEVEL
 from hotlstore.analysis.stats.finding import NO_MARKS, Finding, Marks
 from hotlstore.analysis.stats.levels import PER_LOGIT, Contrast
@@ -45,15 +45,26 @@ def as_seen(summaries: Summaries) -> Summaries:
     return summaries._replace(errors=errors * np.clip(np.sqrt(moves.mean() / lucky), _LEAST_ERROR, 1))
 
 
-def judge_summaries(summaries: Summaries, share: float = 1.0, marked: Marks = NO_MARKS) -> Finding | None:
-    """Judge the newest round. None if it or every earlier round lacks a mean, or both its error and its count."""
+def judge_summaries(
+    summaries: Summaries, share: float = 1.0, marked: Marks = NO_MARKS, may_repeat: bool = False
+) -> Finding | None:
+    """Judge the newest round. None if it or every earlier round lacks a mean, or both its error and its count.
+
+    With `may_repeat`, the rounds may hold the same cases, so their errors are taken `as_seen`.
+    """
     means, errors, counts = summaries
     counts = np.where(counts > 0, counts, np.nan)
     variances = np.where(errors > 0, errors**2, np.maximum(means * (1 - means), 1 / counts) / counts)
     rounds = np.flatnonzero(~np.isnan(means + variances))
     if len(rounds) < 2 or rounds[-1] != len(means) - 1:
         return None
-    return search(lambda some: _Means(means[some], variances[some], counts[some]), rounds, marked, share)[0]
+
+    def measure(some: Ints) -> _Means:
+        own = Summaries(means[some], errors[some], counts[some])
+        seen = as_seen(own).errors if may_repeat else own.errors
+        return _Means(own.means, np.where(seen > 0, seen**2, variances[some]), own.counts)
+
+    return search(measure, rounds, marked, share)[0]
 
 
 class _Means:

@@ -78,7 +78,8 @@ def test_the_evidence_of_a_break_is_a_likelihood_ratio():
 
 
 @pytest.mark.parametrize(
-    ("cases", "broken", "share"), [(40, 8, 1), (45, 15, 1), (24, 12, 0.2), (12, 12, 0.05), (160, 24, 0.75)]
+    ("cases", "broken", "share"),
+    [(40, 6, 1), (40, 8, 0.75), (45, 15, 1), (24, 12, 0.2), (12, 12, 0.05), (160, 24, 0.75)],
 )
 def test_a_plain_drop_after_one_round_falls_and_is_never_absorbed(cases, broken, share):
     for rounds in (1, 2, 3, 10, 90):
@@ -167,6 +168,11 @@ def test_a_large_drop_is_believed_sooner_at_a_marked_round():
     histories = [flaky((6, 0), (1, 0.15), cases=100, seed=seed) for seed in range(40)]
     plain, marked = (sum(state(values, marked=marks) == "fell" for values in histories) for marks in ({}, {6: 1}))
     assert marked >= max(28, plain + 5)
+
+
+def test_a_large_drop_on_other_cases_falls_at_a_marked_round():
+    summaries = summarise(constant((6, 16), (1, 28), cases=80))
+    assert [judge_summaries(summaries, marked=marks).state for marks in ({}, {6: 1})] == ["doubt", "fell"]
 
 
 def test_a_small_share_of_the_budget_still_proves_a_lasting_break():

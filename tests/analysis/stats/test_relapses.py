@@ -5,7 +5,7 @@ import pytest
 
 from hotlstore.analysis.stats.finding import History
 from hotlstore.analysis.stats.history import judge_history
-from hotlstore.analysis.stats.unpaired import as_seen, judge_summaries, summarise
+from hotlstore.analysis.stats.unpaired import judge_summaries, summarise
 
 pytestmark = pytest.mark.filterwarnings("error")
 KINDS = ("deterministic", "flaky", "typical", "graded")
@@ -43,7 +43,7 @@ def judge(values, kind, paired):
     return (
         judge_history(History(values, graded=kind == "graded"))
         if paired
-        else judge_summaries(as_seen(summarise(values)))
+        else judge_summaries(summarise(values), may_repeat=True)
     )
 
 
@@ -56,3 +56,26 @@ def test_each_night_is_judged_as_it_would_be_after_the_good_nights_alone(kind, p
             alone = judge(values[[*np.flatnonzero(~bad[:night]), night]], kind, paired)
             found = judge(values[: night + 1], kind, paired)
             assert (found.state == "fell") == (alone.state == "fell"), (seed, night)
+
+
+def test_dips_do_not_hide_how_little_unpaired_rounds_vary():
+    values = np.array([np.arange(100) >= (30 if kind == "B" else 15) for kind in "GGGGGGGGBGBGB"], float)
+    assert [judge(values[:rounds], "deterministic", False).state for rounds in (9, 11, 13)] == ["fell"] * 3
+
+
+def test_a_fall_at_the_edge_of_proof_mostly_stays_proven():
+    stood = []
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        values = (random.random((7, 100)) < np.repeat([0.9, 0.75], [1, 6])[:, None]).astype(float)
+        if judge(values[:2], "flaky", True).state == "fell":
+            stood.append(all(judge(values[:rounds], "flaky", True).state == "fell" for rounds in range(3, 8)))
+    assert np.mean(stood) > 0.6
+
+
+def test_nights_that_truly_swing_widely_seldom_fail():
+    random, fell = np.random.default_rng(0), []
+    for _ in range(30):
+        odds = np.exp(random.normal(1.5, 2, 200) + random.normal(0, 0.7, (60, 1)))
+        fell.append(judge((random.random(odds.shape) < odds / (1 + odds)).astype(float), "flaky", True).state == "fell")
+    assert sum(fell) <= 3
