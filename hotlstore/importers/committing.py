@@ -1,6 +1,5 @@
 """Stores what was read from one or several files as a run: a new one, or a new version of one that is there."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 
 from hotlstore.importers.base import Locate, Options, Reading, short_digest
 from hotlstore.importers.derive import Part, joined
-from hotlstore.importers.file_names import occasion_in_name, stem, suite_in_name
+from hotlstore.importers.file_names import occasion_in_name, stem
 from hotlstore.importers.paths import Whereabouts
 from hotlstore.importers.placement import Candidate, Placement, StoredImports, content_key, joint_key
 from hotlstore.importers.stored import RECIPE_FILE, recipe_of, stored_parts
@@ -137,11 +136,8 @@ class _NewVersion:
         info = self.table.info = replace(self.table.info, run_id=self._placement.run_id)
         info.place = short_digest(str(file.path))
         info.shard = file.shard if len(self._parts) < 2 else None
-        name = os.fsencode(file.path.name).decode(errors="replace")
-        occasion = "/".join(filter(None, [file.occasion, occasion_in_name(stem(name))]))
-        info.occasion, info.file_name, info.folder_name = (
-            self._redactor.redact_text(text) or None for text in (occasion, suite_in_name(name), file.folder)
-        )
+        occasion = "/".join(filter(None, [file.occasion, occasion_in_name(stem(file.path.name))]))
+        info.occasion, info.folder_name = (self._redactor.redact_text(text) or None for text in (occasion, file.folder))
         context = self._stored.context
         if before:
             old = before.table.info

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hotlstore.importers.base import DEFAULT_PROFILE, Importer, Options, Reading
-from hotlstore.importers.file_names import DEFAULT_SUITE, time_in_name
+from hotlstore.importers.file_names import DEFAULT_SUITE, suite_in_name, time_in_name
 from hotlstore.importers.plain.column_names import normal
 from hotlstore.runs.names import with_safe_names
 from hotlstore.runs.outcomes import with_outcomes
@@ -60,6 +60,7 @@ def derive_table(importer: Importer, reading: Reading, part: Part) -> RunTable:
         recorded_at="",
         status=reading.status,
         scorers=dict(reading.scorers),
+        file_name=suite_in_name(part.file),
         guessed_scorers=reading.guessed_scorers,
         reported=reading.reported,
         facts=dict(reading.facts),

@@ -156,7 +156,10 @@ class _Import:
         self._held: list[Piece] = []
         """Under a `--run-id`, what has been read waits here for the other files."""
         self._last_modified, self._last_time = -1e9, 0
-        self._leaves_other_branches = not request.run_id and all(item.path.is_file() for item in request.found)
+        self._may_leave_files = not request.run_id and all(item.path.is_file() for item in request.found)
+        self._foreign: list[Run] = []
+        """The runs of other branches whose files were left to them."""
+        self._claimed: set[str] = set()
 
     def take(self, item: Found) -> Iterator[None]:
         """Import one file, and yield after each step of the work."""
@@ -174,8 +177,8 @@ class _Import:
 
     def finish(self) -> Imported:
         """Store the files of a `--run-id` as one run, unless one of them could not be read."""
-        if self._result.runs and all(run.other_branch for run in self._result.runs) and not self._result.failed:
-            self._take_other_branches()
+        if self._foreign and all(run.action == "skipped" for run in self._result.runs) and not self._result.failed:
+            self._take_from_other_branches()
         if self._held and not self._result.failed:
             try:
                 self._commit(self._held)
@@ -185,18 +188,23 @@ class _Import:
             self._result.failed += [Unread(p.shown, "not stored, since its run would lack a file") for p in self._held]
         return self._result
 
-    def _take_other_branches(self) -> None:
-        """Given nothing else, another branch's results are meant for this one too, as after a merge."""
-        context = self._stored.context
-        for run in filter(None, (self._stored.named(run.run_id) for run in reversed(self._result.runs))):
-            if context.gate and run.branch == MAIN and identifies_itself(run):
+    def _take_from_other_branches(self) -> None:
+        """With nothing new, another branch's results are meant for this one: all, or on main the last to be merged."""
+        context, own = self._stored.context, [run.recorded_at for run in self._result.runs if not run.other_branch]
+        runs = sorted(self._foreign, key=lambda run: run.recorded_at, reverse=True)
+        if not own:
+            for run in (run for run in runs if context.gate and run.branch == MAIN and identifies_itself(run)):
                 raise InputError(
                     f"these results are main's run {run.run_id}, and none is of the branch {context.branch!r}: "
                     "check that its evals ran, and wrote their file"
                 )
-        self._leaves_other_branches, self._result = False, Imported(self._dry_run)
-        for item in self._request.found:
-            list(self.take(item))
+            self._claimed = {run.run_id for run in runs}
+        elif context.gate and context.branch == MAIN:
+            self._claimed = {run.run_id for run in runs if run.branch == runs[0].branch and run.recorded_at > max(own)}
+        if self._claimed:
+            self._result = Imported(self._dry_run)
+            for item in self._request.found:
+                list(self.take(item))
 
     @contextmanager
     def naming_stored_runs(self) -> Iterator[None]:
@@ -359,16 +367,19 @@ class _Import:
         return former if self._stored.having("file", former) else short_digest(former, self._store.secret)
 
     def _skip(self, fingerprint: str, where: Whereabouts, folder: str | None, shown: str) -> bool:
-        run = None if self._dry_run else self._stored.repeated(fingerprint, where, folder)
-        if run:
-            self._require_intact(run)
-            self._result.runs.append(ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at))
-        elif self._leaves_other_branches and (run := self._stored.on_another_branch(fingerprint, where)):
-            # A tool's folder of logs holds those of every branch that was run there.
-            skipped = ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at, other_branch=run.branch)
-            skipped.notes = [f"on the branch {run.branch}"]
-            self._result.runs.append(skipped)
-        return run is not None
+        if run := self._stored.repeated(fingerprint, where, folder):
+            if not self._dry_run:
+                self._require_intact(run)
+                self._result.runs.append(ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at))
+            return not self._dry_run
+        # A tool's folder of logs holds those of every branch that was run there.
+        run = self._stored.on_another_branch(fingerprint, where) if self._may_leave_files else None
+        if not run or run.run_id in self._claimed:
+            return False
+        self._foreign.append(run)
+        skipped = ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at, other_branch=run.branch)
+        self._result.runs.append(replace(skipped, notes=[f"on the branch {run.branch}"]))
+        return True
 
     def _require_intact(self, run: Run) -> None:
         """After a skip, the user may delete the only good copy. In a bucket, this would fetch every night again."""

@@ -22,7 +22,7 @@ from hotlstore.importers.base import Options, Reading, short_digest
 from hotlstore.importers.file_names import stem
 from hotlstore.importers.paths import Whereabouts
 from hotlstore.importers.source import Source
-from hotlstore.runs.context import RunContext
+from hotlstore.runs.context import MAIN, RunContext
 from hotlstore.runs.packed import json_pages
 from hotlstore.runs.refs import read_table, require_same_branch
 from hotlstore.runs.run import RUN, SUPERSEDES, Run
@@ -91,9 +91,10 @@ class StoredImports:
         """Return the run of another branch that this very file made. Equal results may only have scored alike."""
         self._index()
         for run in map(self._run, self._names["file"].get(fingerprint, ())):
-            if run.branch != self.context.branch and (
-                identifies_itself(run) or run.keys.get("modified") == file.keys["modified"]
-            ):
+            is_mains_night = run.branch == MAIN and file.is_numbered
+            is_untouched = run.keys.get("modified") == file.keys["modified"]
+            is_same = identifies_itself(run) or "cut_from" in run.keys or is_mains_night or is_untouched
+            if run.branch != self.context.branch and is_same:
                 return run
         return None
 

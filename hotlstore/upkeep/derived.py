@@ -12,7 +12,7 @@ from hotlstore.support.errors import PurgedError
 Obstacle = Literal["older-reader", "newer-reader", "no-reader", "no-source", "purged"]
 """Why a table was not derived again. Scripts match on these."""
 
-_KEPT = ("run_id", "context", "supersedes", "revision", "place", "occasion", "file_name", "folder_name", "shard")
+_KEPT = ("run_id", "context", "supersedes", "revision", "place", "occasion", "folder_name", "shard")
 
 
 def derive_again(stored: StoredRun, *, outdated: bool) -> RunTable | Obstacle | None:

@@ -147,6 +147,19 @@ def test_a_folder_of_logs_that_branches_share_keeps_their_runs_apart(team, dry_r
     )
 
 
+def test_a_merged_log_joins_main_when_its_folder_has_nothing_newer(team):
+    for night in range(5):
+        team.inspect(f"logs/{night}.json", team.scores(0.3 * (night == 4)), moment(night))
+        assert team.gate(team.folder / "logs", branch="worse" if night == 4 else "main").passed == (night < 4)
+    assert all(fell(team.gate(team.folder / "logs", dry_run=dry_run)) for dry_run in (True, False, True))
+
+
+def test_each_file_of_a_push_is_judged(team):
+    team.history(4)
+    paths = [team.csv(f"pr/{name}.csv", team.scores(drop)) for name, drop in (("a", 0.3), ("b", 0))]
+    assert fell(team.gate(paths, suite="qa", branch="two")) and fell(team.compare(branch="two"))
+
+
 def test_mains_own_file_is_no_result_of_a_branch(team):
     for night in range(3):
         team.gate(path := team.junit(night, team.scores()))

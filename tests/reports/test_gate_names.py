@@ -3,7 +3,7 @@
 import pytest
 
 from gating import day, fell, held, moment, reasons
-from hotlstore import accept_baseline
+from hotlstore import accept_baseline, render_report
 
 
 @pytest.mark.parametrize("hours_later", [3, 24])
@@ -199,3 +199,77 @@ def test_a_renamed_scorer_keeps_its_direction(team):
 def test_of_two_new_scorers_the_better_is_not_simply_taken_for_the_old(team):
     team.history(4)
     assert fell(team.gate(team.night(4, team.scores(0.5), scorer="accuracy", format_score=1)))
+
+
+def matrix(team, night, jobs, at_once=False, **options):
+    """Run a CI matrix. A job is a model, a temperature and a drop. Return whether each gate passed."""
+    paths = [
+        team.inspect(
+            f"{team.random.bytes(6).hex()}.json",
+            team.scores(drop),
+            moment(night, at),
+            model=f"mock/{model}",
+            model_generate_config={"temperature": temperature},
+        )
+        for at, (model, temperature, drop) in enumerate(jobs)
+    ]
+    return [team.gate(given, round=f"job-{night}", **options).passed for given in ([paths] if at_once else paths)]
+
+
+@pytest.mark.parametrize("branch", ["main", "swap"])
+@pytest.mark.parametrize("drop", [0, 0.3])
+@pytest.mark.parametrize(
+    ("strong", "weak", "new_strong", "new_weak"),
+    [
+        (("gpt", 0), ("llama", 0), ("claude", 0), ("llama", 0)),
+        (("acme", 0), ("acme", 1), ("acme", 0.5), ("acme", 1)),
+        (("acme-1", 0), ("acme-1", 1), ("acme-2", 0), ("acme-2", 1)),
+    ],
+    ids=["a model is swapped", "a setup is edited", "both setups get a new model"],
+)
+def test_a_new_name_is_not_simply_taken_for_the_weaker_of_two(team, strong, weak, new_strong, new_weak, drop, branch):
+    for night in range(4):
+        matrix(team, night, [(*strong, 0), (*weak, 0.3)])
+    assert matrix(team, 4, [(*new_strong, drop), (*new_weak, 0.3)], branch=branch) == [not drop, True]
+    assert team.compare(branch=branch).passed == (not drop)
+
+
+def test_setups_can_be_compared_and_reported_by_the_names_that_the_gate_gives(team):
+    for night in range(3):
+        matrix(team, night, [("acme", 0, 0), ("acme", 1, 0.3)])
+    cool, warm = (verdict.profile_id for verdict in team.compare().verdicts)
+    assert fell(team.compare(baseline_profile=cool, candidate_profile=warm))
+    assert "mock/acme [temperature 1]" in render_report(team.store, "html").text
+
+
+def test_a_setup_that_failed_two_days_running_is_still_an_edit(team):
+    for night in range(6):
+        assert matrix(team, night, [("acme", 0, 0)]) == [True]
+        assert night < 4 or matrix(team, night + 0.01, [("acme", 1, 0.3)]) == [False]
+
+
+def test_a_model_that_once_ran_beside_another_is_judged_when_it_takes_its_place(team):
+    for night in range(10):
+        assert all(matrix(team, night, [("big", 0, 0)] + [("small", 0, 0.3)] * (night == 3)))
+    assert matrix(team, 10, [("small", 0, 0.3)]) == [False]
+
+
+def test_a_weaker_model_that_runs_every_third_night_stays_apart(team):
+    for night in range(10):
+        assert matrix(team, night, [("small", 0, 0.3)] * (night % 3 == 0) + [("big", 0, 0)], at_once=night < 6)[0]
+
+
+def test_setups_that_each_come_in_shards_are_told_apart(team):
+    for night in range(5):
+        by_temperature = [team.scores(0.3 * (night == 4)), team.scores(0.3)]
+        paths = [
+            team.inspect(
+                f"{night}-{shard}-{at}.json",
+                [score if case % 2 == shard else None for case, score in enumerate(scores)],
+                moment(night, 2 * shard + at),
+                model_generate_config={"temperature": at},
+            )
+            for shard in range(2)
+            for at, scores in enumerate(by_temperature)
+        ]
+        assert team.gate(paths).passed == (night < 4) or night == 0

@@ -9,7 +9,7 @@ from hotlstore.analysis.stats.arrays import Flags, Floats, Ints, mean_present
 from hotlstore.analysis.stats.finding import NO_CASES, Finding, History, Reruns
 from hotlstore.analysis.stats.history import judge_history
 from hotlstore.analysis.stats.pairs import judge_pair
-from hotlstore.analysis.stats.unpaired import Summaries, as_seen, judge_summaries, summarise
+from hotlstore.analysis.stats.unpaired import Summaries, judge_summaries, summarise
 from hotlstore.analysis.verdicts.scales import PERCENT
 from hotlstore.analysis.verdicts.series import Series
 
@@ -162,11 +162,9 @@ class _Tests:
                 errors[at] = (metric.standard_error or np.nan) / series.scale.span_of(at)
                 # Only a share's error follows from its mean and its count.
                 counts[at] = (metric.cases or np.nan) if series.is_share or series.scale.range == PERCENT else np.nan
-        summaries = Summaries(means, errors, counts)
         # Rounds that are known to share cases say nothing of how much other cases would differ.
-        if series.has_summaries or np.array_equal(*series.lifetimes):
-            summaries = as_seen(summaries)
-        if not (finding := judge_summaries(summaries, share, self._history.marked)):
+        may_repeat = series.has_summaries or np.array_equal(*series.lifetimes)
+        if not (finding := judge_summaries(Summaries(means, errors, counts), share, self._history.marked, may_repeat)):
             return None
         whole = quality if series.has_summaries else np.where(self._in_scope()[: len(quality)], quality, np.nan)
         scored = ~np.isnan(whole[-1])

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from hotlstore.analysis.verdicts.observations import Digest, Observation
 from hotlstore.analysis.verdicts.renames import Histories, Link, through_renames
 from hotlstore.analysis.verdicts.rounds import (
+    LONGEST_ROUND,
     PLAINLY_CLOSE,
     Round,
     gated_together,
@@ -32,7 +33,8 @@ NEARLY_WHOLE = 0.9
 _BRANCH_BASELINE_LASTS = 7 * 86_400
 """Seconds. The name of a branch may be used again by another pull request."""
 _HARMS = re.compile(r"attack|jailbr|inject|red.?team|exploit|toxic|halluc|harmful", re.IGNORECASE)
-LeftBehind = dict[tuple[str, SeriesKey], list[Observation]]
+Pushed = dict[tuple[str, SeriesKey], list[tuple[Round, Reason]]]
+"""By the run and names of a branch's newest round, other rounds that must also be no worse than main, and why."""
 
 
 class Given(NamedTuple):
@@ -86,11 +88,12 @@ def histories(digests: Sequence[Digest]) -> Histories:
             found[key].append(item)
             newest_of_profile[key[:2]] = digest.info.run_id
     # A run that failed outright may name no real scorer. Its profile's next run puts that to rest.
-    return {
+    found = {
         key: items
         for key, items in found.items()
         if items[-1].info.run_id == newest_of_profile[key[:2]] or any(item.answered for item in items)
     }
+    return split_by_setup(with_routed_models(found, {run_id: place for place, run_id in enumerate(by_id)}))
 
 
 def _rechecked(key: SeriesKey, rerun: Observation, checked: Digest) -> SeriesKey:
@@ -125,11 +128,11 @@ def line_up(
 ) -> list[Lineup]:
     """Line up each series against its history. `digests` are oldest first, with a branch's after main's."""
     order = {digest.info.run_id: place for place, digest in enumerate(digests)}
-    series, left_behind = split_by_setup(with_routed_models(histories(digests), order)), LeftBehind()
+    series, pushed = histories(digests), Pushed()
     left_out = _left_out(series, given, branch) if given else set()
     accepted_runs = {item.run_id for item in accepted}
     if branch != MAIN:
-        series, left_behind = _with_last_push(series, order, accepted_runs)
+        series, pushed = _with_last_push(series, order, accepted_runs)
     series, seeming = through_renames(series, order, accepted_runs)
     direction, ways = directions(series, rules), {key: readings(items) for key, items in series.items()}
     missed = _missed_rounds(ways, order, branch)
@@ -153,12 +156,14 @@ def line_up(
             continue
         options: list[tuple[list[Round], Reason]] = [(rounds, "rounds_unclear") for _, rounds, _ in cut]
         options += [(rounds, "given_earlier") for rounds in _other_new_rounds(current, asked)]
-        if dropped := left_behind.get((current[-1].run_id, current[-1].key)):
-            options.append(([*current[:-1], Round([*dropped, *current[-1].parts])], "broken_cases_gone"))
-        former, link = seeming.get(key, (None, None))
-        followed = ways[former][0] if former in ways and not acceptance else []
-        if followed and link == Link.LIKELY:
-            options.append(([*followed, *current], "maybe_renamed"))
+        options += [([*current[:-1], item], why) for item, why in pushed.get((current[-1].run_id, current[-1].key), ())]
+        follows = None
+        for former, link, since in (item for item in seeming.get(key, ()) if item.key in ways and not acceptance):
+            if link != Link.NAMED_APART:
+                own = [item for item in current if order[item.run_id] >= since]
+                options.append(([*ways[former][0], *own], "maybe_renamed"))
+            if link == Link.NAMED_APART or (link == Link.LIKELY and branch != MAIN):
+                follows = ways[former][0][-1]
         found.append(
             Lineup(
                 key,
@@ -168,7 +173,7 @@ def line_up(
                 remarks=[remark for _, remark in options],
                 earlier=earlier,
                 accepted=acceptance,
-                seems_to_follow=followed[-1] if followed and (link == Link.NAMED_APART or branch != MAIN) else None,
+                seems_to_follow=follows,
                 left_out=key in left_out,
                 stale=key in left_out
                 or (not (given or absent) and current[-1].info.recorded_at[:10] < newest_day[key.suite]),
@@ -200,16 +205,14 @@ def _pools(lineups: Sequence[Lineup]) -> list[Lineup]:
     return pools
 
 
-def _with_last_push(
-    series: Histories, order: dict[str, int], accepted: Collection[str]
-) -> tuple[Histories, LeftBehind]:
+def _with_last_push(series: Histories, order: dict[str, int], accepted: Collection[str]) -> tuple[Histories, Pushed]:
     """Keep, of a branch's runs, each series' newest round and any accepted one.
 
-    Also return, by the newest round's run and names, the results of an earlier push for the cases that it lacks.
+    Also return the rounds that were gated with it, and it together with the cases that only an earlier push had.
     """
     by_end = sorted(series.items(), key=lambda item: order[item[1][-1].info.run_id])
     newest = {key.suite: items[-1].info for key, items in by_end}
-    kept, left_behind = {}, {}
+    kept, pushed = {}, Pushed()
     for key, items in series.items():
         on_main = [item for item in items if item.info.context.branch == MAIN]
         pushes = readings([item for item in items if item.info.context.branch != MAIN])[-1]
@@ -219,11 +222,19 @@ def _with_last_push(
         # A model that only an earlier push tried is no longer part of the branch.
         if on_main or ran_together(last, suites_last) is not False:
             kept[key] = on_main + [part for item in rounds for part in (*item.parts, *item.reruns)]
-        for push in reversed(pushes[:-1]) if len(rounds) == 1 and rounds[0].run_id not in accepted else ():
-            if 0 < push.cases.shared(rounds[0].cases) < push.size:
-                left_behind[rounds[0].run_id, rounds[0].key] = [part.without(rounds[0].cases) for part in push.parts]
-                break
-    return kept, left_behind
+        if len(rounds) == 1 and rounds[0].run_id not in accepted:
+            pushed[rounds[0].run_id, rounds[0].key] = list(_other_pushes(pushes[:-1], rounds[0]))
+    return kept, pushed
+
+
+def _other_pushes(earlier: Sequence[Round], newest: Round) -> Iterator[tuple[Round, Reason]]:
+    for push in earlier:
+        if gated_together(push.info, newest.info) and seconds_between(push.info, newest.info) <= LONGEST_ROUND:
+            yield push, "given_earlier"
+    for push in reversed(earlier):
+        if 0 < push.cases.shared(newest.cases) < push.size:
+            yield Round([*(part.without(newest.cases) for part in push.parts), *newest.parts]), "broken_cases_gone"
+            return
 
 
 def _missed_rounds(

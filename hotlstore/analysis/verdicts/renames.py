@@ -3,15 +3,16 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
 from functools import cached_property
-from itertools import pairwise
+from operator import le
 from typing import NamedTuple
 
 import numpy as np
 
 from hotlstore.analysis.stats.arrays import mean_present
+from hotlstore.analysis.verdicts.comebacks import came_back
 from hotlstore.analysis.verdicts.drift import FACT_DRIFT
 from hotlstore.analysis.verdicts.observations import Cases, Field, Observation
 from hotlstore.analysis.verdicts.rounds import (
@@ -25,7 +26,7 @@ from hotlstore.analysis.verdicts.rounds import (
     seconds_between,
 )
 from hotlstore.analysis.verdicts.rules import SeriesKey
-from hotlstore.runs.context import MAIN
+from hotlstore.runs.baselines import SETUP_MARK
 from hotlstore.runs.scorers import higher_is_better
 
 Histories = dict[SeriesKey, list[Observation]]
@@ -37,16 +38,26 @@ _REQUESTED_MODEL = list(FACT_DRIFT).index("requested_model")
 _AGREEING, _UNRELATED = 0.5, 0.15
 """Correlations between two rounds' scores, case by case."""
 _ALIKE = 0.7
-_DUE = 0.75
-"""Of the usual time between a name's rounds. Another that runs by then runs in its place."""
+_PLAINLY_MORE_ALIKE = 0.15
 
 
 class Link(IntEnum):
     NAMED_APART = 0
     """The cases are the same, but only the user can join the two."""
-    LIKELY = 1
+    POSSIBLE = 1
+    """The new one goes on from another's history, and must also be no worse than this."""
+    LIKELY = 2
     """Both go on apart, and the new one must also be no worse than the old."""
-    CERTAIN = 2
+    CERTAIN = 3
+
+
+class Seeming(NamedTuple):
+    """A series that another may continue."""
+
+    key: SeriesKey
+    link: Link
+    since: int
+    """The place of the other's first run."""
 
 
 class _Name:
@@ -83,13 +94,13 @@ class _Succession(NamedTuple):
 
 def through_renames(
     histories: Histories, order: Mapping[str, int], accepted: Collection[str]
-) -> tuple[Histories, dict[SeriesKey, tuple[SeriesKey, Link]]]:
+) -> tuple[Histories, dict[SeriesKey, list[Seeming]]]:
     """Join each history to the one that it continues, under the newest name. `order` gives each run's place.
 
     `accepted` are the runs that are baselines. The second result gives, for each series that only seems to continue
-    another, which one.
+    others, which.
     """
-    histories, seeming = dict(histories), {}
+    histories, seeming = dict(histories), defaultdict(list)
     for part in (_SUITE, _PROFILE, _SCORER):
         siblings: dict[tuple[str, ...], dict[str, Histories]] = defaultdict(lambda: defaultdict(dict))
         for key, items in histories.items():
@@ -97,11 +108,11 @@ def through_renames(
         for named in (named for named in siblings.values() if len(named) > 1):
             found = _successions([_Name(name, series, order) for name, series in named.items()], part, order, accepted)
             for old, new, link, _ in found:
-                fellows = [item.new for item in found if item.old is old and item.new is not new]
+                fellows = [item.new for item in found if item.old is old and item.new is not new and part == _SUITE]
                 for key, items in old.series.items():
                     new_key = SeriesKey._make((*key[:part], new.name, *key[part + 1 :]))
                     if link < Link.CERTAIN:
-                        seeming[new_key] = key, link
+                        seeming[new_key].append(Seeming(key, link, new.begin))
                         continue
                     for fellow in fellows:  # A suite that was split gives each part its own cases.
                         items = [rest for item in items if (rest := item.without(fellow.opening.cases)).cases.size]
@@ -142,10 +153,16 @@ def _successions(
             predecessors[item.new].append(item.old)
     for name in names:
         for other in () if successors[name] else names[bisect_right(ends, name.end) :][-_CANDIDATES:]:
-            if _came_back(name, other, order, accepted) and _link(name, other, part) == Link.CERTAIN:
+            # A suite that runs some of another's cases, and runs more often, is its smoke test.
+            may_return = other.begin < name.end and (part != _SUITE or other.last.cases.size == name.last.cases.size)
+            is_back = may_return and came_back(name.rounds, other.rounds, order, accepted)
+            if is_back and _link(name, other, part) == Link.CERTAIN:
                 successors[name].append(_Succession(name, other, Link.CERTAIN))
                 break
-    return [item for old in names for item in successors[old]]
+    found = [item for old in names for item in successors[old]]
+    chosen = {item.new: item for item in found if part == _PROFILE and item.link == Link.CERTAIN}
+    unclaimed = (item for _, item in offers if item.new in chosen and not successors[item.old])
+    return found + [item._replace(link=Link.POSSIBLE) for item in unclaimed if _is_in_doubt(chosen[item.new], item)]
 
 
 def _not_retired(ended: list[_Name], names: list[_Name], place: int, order: Mapping[str, int]) -> list[_Name]:
@@ -222,31 +239,14 @@ def _agreement(first: Round, second: Round) -> float:
     return float(np.corrcoef(pairs)[0, 1]) if pairs.size and np.ptp(pairs, 1).all() else math.nan
 
 
-def _came_back(old: _Name, new: _Name, order: Mapping[str, int], accepted: Collection[str]) -> bool:
-    """Whether a name that ran before has taken the other's place again, as after a rollback or at a second try.
-
-    Names that have run together, or that only take turns, do not replace each other.
-    """
-    if new.begin > old.end or len(old.rounds) < 2:
+def _is_in_doubt(chosen: _Succession, other: _Succession) -> bool:
+    """Whether a new profile may as well replace a fellow of the one chosen, whose own job may not have ended yet."""
+    if other.maybe_beside or seconds_between(chosen.old.last.info, other.old.last.info) > LONGEST_ROUND:
         return False
-    rounds = [(name, item) for name in (old, new) for item in name.rounds]
-    rounds.sort(key=lambda pair: order[pair[1].run_id])
-    steps = [(one, other, first.info, second.parts[0].info) for (one, first), (other, second) in pairwise(rounds)]
-    gaps = sorted(seconds_between(first, second) for one, other, first, second in steps if one is other is old)
-    if not gaps:
+    facts, rival = _differences(chosen), _differences(other)
+    if facts != rival and all(map(le, facts, rival)):
         return False
-    rhythm = gaps[len(gaps) // 2]
-    close = PLAINLY_CLOSE if rhythm > LONGEST_ROUND else -1
-    together = any(
-        ran_together(first, second) is not False or seconds_between(first, second) <= close
-        for one, other, first, second in steps
-        if one is not other and first.context.branch == second.context.branch
-    )
-    is_due = new.last.info.context.branch != MAIN or seconds_between(old.last.info, new.last.info) >= _DUE * rhythm
-    was_accepted = any(
-        item.info.run_id in accepted and old.begin < order[item.info.run_id] < old.end for item in new.observations
-    )
-    return is_due and not (together or was_accepted)
+    return _likeness(chosen) < max(_ALIKE, _likeness(other) + _PLAINLY_MORE_ALIKE)
 
 
 def _unlikeness(item: _Succession, part: int, crowded: bool) -> tuple[float, ...]:
@@ -254,22 +254,26 @@ def _unlikeness(item: _Succession, part: int, crowded: bool) -> tuple[float, ...
 
     Scorers that nothing tells apart keep their order. If they are `crowded`, more than before, the lowest go first.
     """
+    old, new, likeness = item.old, item.new, _likeness(item)
+    if part != _SCORER:
+        return *_differences(item), -likeness, -old.end
+    agreement = _agreement(old.rounds[-1], new.opening)
+    level = float(np.nan_to_num(mean_present(new.opening.values[Field.SCORE]))) if crowded else 0
+    return -agreement if agreement > _AGREEING else 0, -likeness if likeness > _ALIKE else 0, level, -old.end
+
+
+def _likeness(item: _Succession) -> float:
     from difflib import SequenceMatcher
 
-    old, new = item.old, item.new
-    likeness = SequenceMatcher(None, old.name[:200], new.name[:200]).ratio()
-    if part == _SCORER:
-        agreement = _agreement(old.rounds[-1], new.opening)
-        level = float(np.nan_to_num(mean_present(new.opening.values[Field.SCORE]))) if crowded else 0
-        return -agreement if agreement > _AGREEING else 0, -likeness if likeness > _ALIKE else 0, level, -old.end
+    return SequenceMatcher(None, item.old.name[:200], item.new.name[:200]).ratio()
 
-    def differ(feature: Callable[[Observation], Iterable[object]]) -> bool:
-        return set(filter(None, feature(old.last))).isdisjoint(feature(new.first))
 
-    return (
-        differ(lambda item: item.facts[_REQUESTED_MODEL]),
-        differ(lambda item: item.cases.column("prompt_sha256")),
-        differ(lambda item: [item.info.place]),
-        -likeness,
-        -old.end,
-    )
+def _differences(item: _Succession) -> list[bool]:
+    """Say for each recorded fact, the most telling first, whether the two differ in it."""
+
+    def facts(name: str, run: Observation) -> list[Iterable[object]]:
+        setup = name.partition(SETUP_MARK)[2]
+        return [[setup], run.facts[_REQUESTED_MODEL], run.cases.methods[1], [run.info.place]]
+
+    pairs = zip(facts(item.old.name, item.old.last), facts(item.new.name, item.new.first), strict=True)
+    return [set(filter(None, was)).isdisjoint(now) for was, now in pairs]

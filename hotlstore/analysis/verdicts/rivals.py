@@ -8,6 +8,7 @@ from hotlstore.analysis.stats.arrays import mean_present
 from hotlstore.analysis.verdicts.lineup import Lineup, histories
 from hotlstore.analysis.verdicts.observations import Digest, Field, Observation
 from hotlstore.analysis.verdicts.rounds import Round, readings
+from hotlstore.analysis.verdicts.routing import with_routed_models
 from hotlstore.analysis.verdicts.rules import SeriesKey
 from hotlstore.support.errors import InputError
 
@@ -26,8 +27,17 @@ def as_lineups(pairs: Iterable[Pair], directions: Directions) -> list[Lineup]:
 
 def run_pairs(baseline: Digest, candidates: Sequence[Digest]) -> list[Pair]:
     """Pair the series of two runs. The names of each run's only suite, profile or scorer need not match."""
-    olds, candidate = baseline.observations, candidates[-1]
-    news = {key: rounds[-1] for key, items in histories(candidates).items() for rounds in readings(items)[-1:]}
+    both, candidate = histories(candidates), candidates[-1]
+    both |= {key: [item, *both.get(key, ())] for key, item in baseline.observations.items()}
+    both = with_routed_models(both, {digest.info.run_id: at for at, digest in enumerate([baseline, *candidates])})
+    olds, news = (
+        {
+            key: readings(own)[-1][-1]
+            for key, items in both.items()
+            if (own := [item for item in items if (item.info is baseline.info) == is_old])
+        }
+        for is_old in (True, False)
+    )
     names = [list(map(set, zip(*side, strict=True))) for side in (olds, news)]
     telling = [len(old) > 1 or len(new) > 1 for old, new in zip(*names, strict=False)]
     key_of = {tuple(compress(key, telling)): key for key in news}
@@ -46,7 +56,7 @@ def run_pairs(baseline: Digest, candidates: Sequence[Digest]) -> list[Pair]:
     return [
         (
             found.get(key, key),
-            Round([old]),
+            old,
             news[found[key]] if key in found else Round([Observation(candidate.info, key)]),
         )
         for key, old in olds.items()

@@ -26,7 +26,8 @@ def with_routed_models(histories: Histories, order: Mapping[str, int]) -> Histor
             for item in histories[key]:
                 by_run[order[item.info.run_id]][key] = item
         split = {place for place, run in by_run.items() if _is_split(list(run.values()))}
-        if not any(new in split and _moved(by_run[old], by_run[new]) for old, new in pairwise(sorted(by_run))):
+        neighbours = (pair for old, new in pairwise(sorted(by_run)) for pair in ((old, new), (new, old)))
+        if not any(other in split and _moved(by_run[one], by_run[other]) for one, other in neighbours):
             continue
         usual = max(sorted(keys), key=lambda key: sum(by_run[at][key].cases.size for at in split if key in by_run[at]))
         for key in keys:
@@ -44,7 +45,7 @@ def _is_split(items: Sequence[Observation]) -> bool:
 
 
 def _moved(old: Profiles, new: Profiles) -> bool:
-    """Whether one model's cases went to several."""
+    """Whether the cases that one model has in the first run are shared among several in the second."""
     # IDs may only count a file's rows. They then pass from one model to the next whenever the first gains a case.
     if len(old) > 1 and not all(all(item.cases.inputs) for item in new.values()):
         return False
