@@ -273,3 +273,10 @@ def test_setups_that_each_come_in_shards_are_told_apart(team):
             for at, scores in enumerate(by_temperature)
         ]
         assert team.gate(paths).passed == (night < 4) or night == 0
+
+
+@pytest.mark.parametrize("branch", ["main", "fix"])
+def test_a_model_that_was_added_last_night_may_end_its_job_first(team, branch):
+    for night in range(4):
+        assert all(matrix(team, night, [("big", 0, 0)] + [("small", 0, 0.3)] * (night == 3)))
+    assert all(matrix(team, 4, [("small", 0, 0.3), ("big", 0, 0)], branch=branch))

@@ -108,3 +108,11 @@ def test_each_subtask_of_a_summary_is_a_slice(team, sampled, broken):
         comparison = team.gate(team.lm_eval(night, by_task, "exam", samples=night in sampled))
         failed = [(item.value, item.cases) for item in comparison.verdicts[0].failed_slices]
         assert failed == [("exam_3", 40)] * (broken and night >= 3) and comparison.passed != bool(failed)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [([2, 3, 4, 4], [3, 4, 5, 5]), ([5, 7, 8, 8], [7, 9, 9, 10]), ([60, 85], [70, 95])]
+)
+def test_a_judge_that_gives_its_first_top_marks_has_not_changed_its_scale(team, old, new):
+    team.record([team.night(night, old * 30) for night in range(4)])
+    assert team.gate(team.night(4, new * 30)).verdicts[0].verdict == "improved"

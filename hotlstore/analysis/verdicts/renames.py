@@ -27,6 +27,7 @@ from hotlstore.analysis.verdicts.rounds import (
 )
 from hotlstore.analysis.verdicts.rules import SeriesKey
 from hotlstore.runs.baselines import SETUP_MARK
+from hotlstore.runs.context import MAIN
 from hotlstore.runs.scorers import higher_is_better
 
 Histories = dict[SeriesKey, list[Observation]]
@@ -176,6 +177,11 @@ def _succession(old: _Name, new: _Name, part: int) -> _Succession | None:
     if not (old.answered and new.answered):
         return None
     previous = old.rounds[-2].info if len(old.rounds) > 1 else None
+    # If the new name was only just added beside the old, the old one's job may still be running tonight.
+    on_main = [item.info for item in new.rounds if item.info.context.branch == MAIN]
+    just_added = len(new.rounds) > 1 and on_main and len(on_main) <= 1 + bool(on_main[-1].context.round)
+    if just_added and ran_together(old.last.info, on_main[0], previous):
+        return None
     signs = {ran_together(item.info, new.last.info, previous) for item in old.rounds[-1].parts}
     at_once = gated_together(old.last.info, new.last.info)
     # Even a file's own time tells, where these two are minutes apart and the round before is plainly older.

@@ -18,6 +18,7 @@ _WIDER = 1.5
 _MUCH_WIDER = 4
 _MANY = 0.1
 _SEVERAL = 5
+_NEAR_THE_TOP = 0.8
 _FEWEST_WITH_A_BULK = 8
 _NEAR, _FAR = 0.5, 2
 """Widths of the bulk of scores. Past the first, a score may hide a drop. Past the second, it shows no scale."""
@@ -237,9 +238,10 @@ def _is_rescaled(old: Floats, new: Floats, higher_is_better: bool) -> bool:
         lost_its_top = beyond >= 0.25 or np.sum(wide > ceiling) >= max(_SEVERAL, _MANY * len(wide))
         return bool((beyond >= 0.5 and ratio >= _MUCH_WIDER) or (lost_its_top and has_ceiling and not higher_is_better))
     usual_top = (conventional_range(old) or (0, np.inf))[1]
+    was_below_top = _NEAR_THE_TOP * usual_top <= ceiling < usual_top  # A judge may have given no 5, or no 10.
     return bool(
         np.sum(new > usual_top) >= _SEVERAL
-        or (beyond >= 0.25 and (has_ceiling or ceiling == 1 or ratio >= _WIDER))
+        or (beyond >= 0.25 and ((has_ceiling and not was_below_top) or ceiling == 1 or ratio >= _WIDER))
         or (has_ceiling and old.min() == 0 < 1 <= new.min())  # Counted from 1, where it was from 0.
         or (ceiling == 1 and ratio >= 10)
     )
