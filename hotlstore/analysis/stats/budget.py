@@ -16,7 +16,7 @@ SECOND_ROUND_LEVEL = 0.01
 MARKED_LEVEL = 0.003
 LARGE_CHANGE, LARGE_Z = 0.11, 9
 """A change is large by its size, or by its standard errors in a suite of thousands."""
-_LARGE_LEVEL, _LARGE_MARKED_LEVEL, _LARGE_BY_CASES = 0.025, 0.015, 7e-5
+_LARGE_LEVEL, _LARGE_MARKED_LEVEL, _LARGE_BY_CASES = 0.025, 0.01, 7e-5
 _YOUNG, _YOUNG_BY_CASES, _YOUNG_BY_ROUNDS = 12, 1e-6, 0.006
 """In this many rounds, a large change that its cases prove stands unless rounds have been seen to swing as much."""
 _SLICES_SHARE = 0.25
