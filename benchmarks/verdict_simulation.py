@@ -30,13 +30,19 @@ from hotlstore.analysis.stats import budget, levels, search
 from hotlstore.analysis.stats.distributions import ALPHA
 from hotlstore.analysis.stats.finding import History
 from hotlstore.analysis.stats.history import judge_history
+from hotlstore.analysis.verdicts.decide import judge_lineups
 from hotlstore.analysis.verdicts.in_memory import Judge
+from hotlstore.analysis.verdicts.lineup import line_up
+from hotlstore.analysis.verdicts.observations import Digester
+from hotlstore.analysis.verdicts.rules import Rules
 from hotlstore.runs.context import RunContext
 from hotlstore.runs.scorers import Scorer
 from hotlstore.runs.table import TAG, RunInfo, RunTable
 
 NIGHTS, BEFORE, WATCHED, WEEK = 90, 30, 21, 7
 RIVAL_HISTORIES = 100
+PUSHES = {0.0: 5, 0.05: 1, 0.1: 1, 0.15: 1}
+"""How many pushes with each drop are judged against one history."""
 LAYOUTS = ((1, 100, 0), (1, 100, 10), (10, 100, 0), (57, 100, 0), (1, 1140, 57))
 """Series, the cases in each, and its slices."""
 CALM = ("steady", "no_worse")
@@ -55,15 +61,15 @@ def generators(name):
     return (np.random.default_rng([OPTIONS.seed, zlib.crc32(name.encode()), at]) for at in range(OPTIONS.histories))
 
 
-def table(night, scores, cases=None, series=1, slices=0, rechecks=None):
+def table(night, scores, cases=None, series=1, slices=0, **context):
     """One night's run. Its cases are shared out in order among the series, and among each series' slices."""
-    size, graded = len(scores) // series, np.any(scores % 1 > 0)
+    size, graded, rechecks = len(scores) // series, np.any(scores % 1 > 0), context.get("rechecks")
     info = RunInfo(
         run_id=f"{night}-again" if rechecks else str(night),
         origin="simulation",
         derivation=1,
         recorded_at=f"{date(2026, 1, 1) + timedelta(night)}T0{int(bool(rechecks))}:00:00Z",
-        context=RunContext(rechecks=rechecks),
+        context=RunContext(**context),
         scorers={"score": Scorer(higher_is_better=True)},
     )
     rows = np.flatnonzero(~np.isnan(scores)).tolist()
@@ -213,6 +219,25 @@ def young_histories():
         yield f"{cases} cases", *(f"{np.mean(nights == 1):.0%} ({np.mean(nights <= 2):.0%})" for nights in found)
 
 
+def pull_requests():
+    def failed(name, nights):
+        """Return, for each drop, the share of pushes that fail after so many nights on main."""
+        found, rules = defaultdict(list), Rules()
+        for random in generators(name):
+            suite, digester = STEADY[name](random), Digester(rules)
+            main = [digester.digest(table(*night)) for night in enumerate(suite.draw(random, nights))]
+            for drop, pushes in PUSHES.items():
+                for scores in (suite.lowered(drop) if drop else suite).draw(random, pushes):
+                    push = digester.digest(table(nights, scores, branch="change"))
+                    ((verdict, _),) = judge_lineups(line_up([*main, push], rules, (), "change", None), rules)
+                    found[drop].append(verdict.fails_gate)
+        return [share(flags) for flags in found.values()]
+
+    yield "Pushes that fail after 14 nights (after 1)", "No change", "5 points", "10 points", "15 points"
+    for name in STEADY:
+        yield name, *(f"{old} ({young})" for old, young in zip(failed(name, 2 * WEEK), failed(name, 1), strict=True))
+
+
 def many_series():
     def first_of(series, change):
         def changed(suite):
@@ -340,6 +365,7 @@ def ablations():
     border = typical(500), partial(PassFail.lowered_at_the_border, drop=0.03)
     early = at_once("50 cases, 25 points after 1 night", 50, 1, 0.25)
     after_dip = fails("10 points for 2 nights, after an old dip", (10, 0), (5, 0.4), (15, 0), (2, 0.1))
+    relapse = fails("25 points, for the third time in a week", (3, 0), *[(1, 0), (1, 0.25)] * 3)
     repaired = fails("4 good nights after 15 at 8 points down", (30, 0), (15, 0.08), (4, 0))
     steady_nights = {"SPREAD_PRIOR": np.where(levels.SPREADS, 1e-300, 1)}
     yield "Part", "Figure", "With", "Without"
@@ -357,6 +383,7 @@ def ablations():
         ("Learning how nights vary", levels, steady_nights, false_alarms("Judge 0-1")),
         ("Counting twins once", levels.Strata, {"twins": 1}, false_alarms("Twins")),
         ("Setting dips aside", search, {"comparable_rounds": lambda plain: slice(None)}, after_dip),
+        ("Leaving out proven falls", search, {"fallen_rounds": lambda *_: ([], 0)}, relapse),
         ("Recovery", search, {"recovery": lambda *_: None}, repaired),
     ):
         whole = measure()
@@ -368,6 +395,7 @@ TABLES = {
     "main": main_tables,
     "large": large_suites,
     "young": young_histories,
+    "pulls": pull_requests,
     "series": many_series,
     "recheck": rechecks,
     "first": first_nights,
