@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from hotlstore.analysis.stats.arrays import quotient
-from hotlstore.analysis.verdicts.lineup import directions, histories
+from hotlstore.analysis.verdicts.histories import directions, histories
 from hotlstore.analysis.verdicts.observations import Digester, Field
 from hotlstore.analysis.verdicts.rivals import as_lineups, run_pairs
 from hotlstore.analysis.verdicts.rules import Rules, Selection

@@ -8,7 +8,7 @@ import msgspec
 from hotlstore.analysis.verdicts.series import Series
 from hotlstore.evidence.cases import RunEvidence
 from hotlstore.evidence.words import Edit, word_diff
-from hotlstore.reports import phrases
+from hotlstore.reports import commands
 from hotlstore.runs.origin import CaseEvidence
 from hotlstore.support.errors import HotlError
 
@@ -39,7 +39,7 @@ def read_answer(opener: Opener | None, series: Series, at: int, column: int, rou
     if cell is None or opener is None:
         why = "a dry run stores no answers" if cell else "this run does not have the case"
         return Answer(round_id, CaseEvidence(absent=why))
-    command = phrases.show_command(store, cell.run_id, cell.case_id, cell.profile_id)
+    command = commands.show_command(store, cell.run_id, cell.case_id, cell.profile_id)
     input_hash = series.rounds[at].cases.column("input_hash")[series.cells[at, column]]
     try:
         run = opener(cell.run_id, cell.case_id)

@@ -16,7 +16,7 @@ from hotlstore.analysis.verdicts import patterns
 from hotlstore.analysis.verdicts.series import Series
 from hotlstore.analysis.verdicts.verdict import MEASURES, BrokenCase, Verdict
 from hotlstore.evidence.cases import CaseReader
-from hotlstore.reports import phrases, view
+from hotlstore.reports import phrases, sentences, view
 from hotlstore.reports.answers import Answer, AnswerPair, Opener, answer_pair, clipped, read_answer
 from hotlstore.reports.judging import Judged
 from hotlstore.reports.phrases import Phrase
@@ -93,7 +93,7 @@ class History:
         explanation = row.explanation or view.explanation(comparison, self.verdict, self.judged.location)
         return SeriesView(
             row=replace(row, explanation=explanation),
-            sentence=phrases.sentence(self.verdict),
+            sentence=sentences.sentence(self.verdict),
             is_pair=comparison.kind != "history" or comparison.branch != MAIN,
             is_history=comparison.kind == "history",
             rounds=self._rounds(),

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from hotlstore.analysis.verdicts import rivals
 from hotlstore.analysis.verdicts.decide import Judgement, judge_lineups
-from hotlstore.analysis.verdicts.lineup import Given, Lineup, directions, histories, line_up
+from hotlstore.analysis.verdicts.histories import directions, histories
+from hotlstore.analysis.verdicts.lineup import Given, Lineup, line_up
 from hotlstore.analysis.verdicts.observations import Digest
 from hotlstore.analysis.verdicts.rounds import LONGEST_ROUND
 from hotlstore.analysis.verdicts.rules import Rules, Selection, case_matcher
 from hotlstore.analysis.verdicts.series import Series
 from hotlstore.analysis.verdicts.verdict import Verdict
-from hotlstore.reports import accounting, phrases
+from hotlstore.reports import accounting, sentences
 from hotlstore.reports.comparison import Comparison, Kind, NotJudged
 from hotlstore.reports.run_reader import RunReader, shares_a_suite, suites_of
 from hotlstore.runs.baselines import Acceptance, accepted_baselines
@@ -95,7 +96,7 @@ class Judged(NamedTuple):
             for family in (pairs, [(key._replace(profile_id=old.key[1]), new, old) for key, old, new in pairs]):
                 verdicts += [found.verdict for found in judge_lineups(rivals.as_lineups(family, direction), rules)]
         # Every pair would repeat the broken cases: `compare` names them for one.
-        worded = (replace(item, broke=type(item.broke)(), reason=phrases.reason(item)) for item in verdicts)
+        worded = (replace(item, broke=type(item.broke)(), reason=sentences.reason(item)) for item in verdicts)
         return sorted(worded, key=lambda item: (item.suite, item.scorer, item.baseline_profile_id, item.profile_id))
 
 
@@ -135,7 +136,7 @@ def judge(store: Store | Location, intake: Intake | None = None, /, **options: U
     _refuse_unknown_names(reader, rules, found)
 
     verdicts = accounting.with_shared_errors(found, reader, intake.evidence if intake else {})
-    verdicts = [replace(verdict, reason=phrases.reason(verdict)) for verdict in verdicts]
+    verdicts = [replace(verdict, reason=sentences.reason(verdict)) for verdict in verdicts]
     newest = [
         digest for run in (own if given else own[-1:]) if kind == "history" and (digest := reader.digest(run.run_id))
     ]
@@ -154,7 +155,7 @@ def judge(store: Store | Location, intake: Intake | None = None, /, **options: U
         damage=reader.damage,
         head=opened.head if opened.exists else None,
     )
-    comparison.headline = phrases.first_line(comparison)
+    comparison.headline = sentences.first_line(comparison)
     return Judged(comparison, [item.series for item in found], opened, opened.location, reader, rules).named(store)
 
 

@@ -199,7 +199,7 @@ def _listed_runs(store: Store, options: ReportOptions) -> tuple[list[Run], Compa
 
 def _note_damage(comparison: Comparison) -> None:
     """A report reads more runs than its verdicts need, and so may find more damage."""
-    from hotlstore.reports.phrases import first_line
+    from hotlstore.reports.sentences import first_line
 
     comparison.passed &= not comparison.damage
     comparison.headline = first_line(comparison)

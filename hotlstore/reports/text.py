@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container
 
 from hotlstore.analysis.verdicts.verdict import Verdict
-from hotlstore.reports import phrases, view
+from hotlstore.reports import sentences, view
 from hotlstore.reports.comparison import Comparison
 from hotlstore.reports.documents import Digested
 from hotlstore.runs.baselines import Acceptance
@@ -33,7 +33,7 @@ def comparison_text(comparison: Comparison, store: str) -> str:
 
 def acceptance_text(accepted: Acceptance, forgiven: list[Verdict]) -> str:
     lines = [f"Accepted {accepted.run_id} as the baseline (record {accepted.record})."]
-    lines += [f"No longer fails: {''.join(phrases.sentence(verdict))}" for verdict in forgiven]
+    lines += [f"No longer fails: {''.join(sentences.sentence(verdict))}" for verdict in forgiven]
     return "\n".join(lines if forgiven else [*lines, "It ends no regression or outage."])
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from hotlstore.analysis.verdicts.verdict import BrokenCase, Slice, Verdict
-from hotlstore.reports import phrases
+from hotlstore.reports import commands, details, phrases, sentences
 from hotlstore.reports.comparison import Comparison
 from hotlstore.reports.documents import Digested
 from hotlstore.reports.phrases import Phrase
@@ -112,12 +112,12 @@ def overview(
         if not item.is_quiet or verdict.baseline_profile_id or len(verdicts) == 1:
             item.explanation = explanation(comparison, verdict, store, names)
     tones = {item.tone for item in rows}
-    in_force = phrases.settings_in_force(comparison.settings)
+    in_force = details.settings_in_force(comparison.settings)
     check = printable(shlex.join(["hotl-store", "verify", store, "--expect-head", head.sha256])) if head else ""
     result = Overview(
         status="PASS" if comparison.passed else "FAIL",
         tone="bad" if not comparison.passed else "warn" if "warn" in tones else "good" if "good" in tones else "quiet",
-        headline=phrases.headline(comparison),
+        headline=sentences.headline(comparison),
         judged=phrases.judged(comparison),
         problems=[words for words in phrases.problems(comparison) if "".join(words) not in comparison.headline],
         declarations=comparison.declarations,
@@ -162,8 +162,8 @@ def explanation(comparison: Comparison, verdict: Verdict, store: str, names: int
     broken = broken_cases(verdict)
     slices = [_slice(item, verdict) for item in verdict.slices]
     return Explanation(
-        details=[item for item in phrases.details(verdict, store, names) if stored or item[0] != "Diff"],
-        accept=phrases.accept_command(store, verdict) if stored and comparison.kind == "history" else None,
+        details=[item for item in details.details(verdict, store, names) if stored or item[0] != "Diff"],
+        accept=commands.accept_command(store, verdict) if stored and comparison.kind == "history" else None,
         effect=_effect(verdict, verdict.higher_is_better),
         margin=verdict.margin,
         sides=(

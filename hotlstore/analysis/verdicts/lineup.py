@@ -1,40 +1,31 @@
 """Decides which series are judged, and which rounds each is compared with."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from hotlstore.analysis.verdicts.histories import directions, histories
 from hotlstore.analysis.verdicts.observations import Digest, Observation
+from hotlstore.analysis.verdicts.pushes import Pushed, with_last_push
 from hotlstore.analysis.verdicts.renames import Histories, Link, through_renames
 from hotlstore.analysis.verdicts.rounds import (
-    LONGEST_ROUND,
     PLAINLY_CLOSE,
     Round,
     gated_together,
     is_shard,
-    ran_together,
     readings,
     seconds_between,
 )
-from hotlstore.analysis.verdicts.routing import with_routed_models
 from hotlstore.analysis.verdicts.rules import Rules, SeriesKey
-from hotlstore.analysis.verdicts.setups import split_by_setup
 from hotlstore.analysis.verdicts.verdict import Reason
 from hotlstore.runs.baselines import Acceptance
 from hotlstore.runs.context import MAIN
-from hotlstore.runs.scorers import UNKNOWN, higher_is_better
 from hotlstore.runs.table import RunInfo
 
 Extent = Literal["whole", "subset", "awaiting_shards"]
 ALL_SUITES = "all suites"
 NEARLY_WHOLE = 0.9
 """A branch that runs this share of the cases is not running a subset."""
-_BRANCH_BASELINE_LASTS = 7 * 86_400
-"""Seconds. The name of a branch may be used again by another pull request."""
-_HARMS = re.compile(r"attack|jailbr|inject|red.?team|exploit|toxic|halluc|harmful", re.IGNORECASE)
-Pushed = dict[tuple[str, SeriesKey], list[tuple[Round, Reason]]]
-"""By the run and names of a branch's newest round, other rounds that must also be no worse than main, and why."""
 
 
 class Given(NamedTuple):
@@ -75,54 +66,6 @@ class Lineup(NamedTuple):
     """Where it pools several suites, their series. It is reported only if it fell and none of them fails."""
 
 
-def histories(digests: Sequence[Digest]) -> Histories:
-    """Return each series' observations, oldest first."""
-    found: Histories = defaultdict(list)
-    newest_of_profile: dict[tuple[str, str], str] = {}
-    by_id = {digest.info.run_id: digest for digest in digests}
-    for digest in digests:
-        checked = by_id.get(digest.info.context.rechecks or "")
-        for key, item in digest.observations.items():
-            if checked:
-                key = _rechecked(key, item, checked)
-            found[key].append(item)
-            newest_of_profile[key[:2]] = digest.info.run_id
-    # A run that failed outright may name no real scorer. Its profile's next run puts that to rest.
-    found = {
-        key: items
-        for key, items in found.items()
-        if items[-1].info.run_id == newest_of_profile[key[:2]] or any(item.answered for item in items)
-    }
-    return split_by_setup(with_routed_models(found, {run_id: place for place, run_id in enumerate(by_id)}))
-
-
-def _rechecked(key: SeriesKey, rerun: Observation, checked: Digest) -> SeriesKey:
-    """Return the series that reruns belong to. A file of reruns often has another name, and so another suite."""
-    sharing = [other for other, item in checked.observations.items() if rerun.cases.shared(item.cases)]
-    return max(sharing, key=lambda other: [a == b for a, b in zip(key[::-1], other[::-1], strict=True)], default=key)
-
-
-def directions(series: Histories, rules: Rules) -> dict[SeriesKey, bool | None]:
-    """Return whether higher is better: as declared, else as the last of the suite's runs that said so states."""
-    stated = {
-        (key.suite, key.scorer): item.scorer
-        for key, items in series.items()
-        for item in items
-        if item.info.scorers and item.scorer.higher_is_better is not None
-    }
-    found = {}
-    for key, items in series.items():
-        declared = rules.declared(key.scorer, (item.stored.scorer for item in reversed(items))).higher_is_better
-        said = stated.get((key.suite, key.scorer), UNKNOWN)
-        # A neutral new name does not settle what the old one left open.
-        by_name = {higher_is_better(name, said) for name in (key.scorer, items[0].stored.scorer)}
-        may_count_harm = key.scorer in ("score", "success") and _HARMS.search(key.suite)
-        if said.higher_is_better is None and (may_count_harm or key.scorer in items[-1].info.guessed_scorers):
-            by_name.add(None)
-        found[key] = declared if declared is not None else None if None in by_name else by_name.pop()
-    return found
-
-
 def line_up(
     digests: Sequence[Digest], rules: Rules, accepted: Sequence[Acceptance], branch: str, given: Given | None
 ) -> list[Lineup]:
@@ -132,7 +75,7 @@ def line_up(
     left_out = _left_out(series, given, branch) if given else set()
     accepted_runs = {item.run_id for item in accepted}
     if branch != MAIN:
-        series, pushed = _with_last_push(series, order, accepted_runs)
+        series, pushed = with_last_push(series, order, accepted_runs)
     series, seeming = through_renames(series, order, accepted_runs)
     direction, ways = directions(series, rules), {key: readings(items) for key, items in series.items()}
     missed = _missed_rounds(ways, order, branch)
@@ -159,8 +102,7 @@ def line_up(
         options += [([*current[:-1], item], why) for item, why in pushed.get((current[-1].run_id, current[-1].key), ())]
         follows = None
         for former, link, since in (item for item in seeming.get(key, ()) if item.key in ways and not acceptance):
-            if link != Link.NAMED_APART:
-                own = [item for item in current if order[item.run_id] >= since]
+            if link != Link.NAMED_APART and (own := [item for item in current if order[item.run_id] >= since]):
                 options.append(([*ways[former][0], *own], "maybe_renamed"))
             if link == Link.NAMED_APART or (link == Link.LIKELY and branch != MAIN):
                 follows = ways[former][0][-1]
@@ -191,12 +133,12 @@ def _pools(lineups: Sequence[Lineup]) -> list[Lineup]:
     """Pool the suites that come in one file, since a drop in all of them can be too small to show in any."""
     fellows = defaultdict(list)
     for item in lineups:
-        if len(rounds := item.readings[-1]) > 1 and rounds[-1].cases.size:
+        if len(rounds := _joined_reading(item)) > 1 and rounds[-1].cases.size:
             fellows[*item.key[1:], item.direction, item.extent, rounds[-1].run_id].append(item)
     pools = []
     for members in (members for members in fellows.values() if len(members) > 1):
         by_run: dict[str, list[Round]] = defaultdict(list)
-        for own in (own for item in members for own in item.readings[-1] if own.cases.size):
+        for own in (own for item in members for own in _joined_reading(item) if own.cases.size):
             by_run[own.run_id].append(own)
         shared = [found for found in by_run.values() if len(found) == len(members)]
         first, rounds = members[0], [Round([part for own in found for part in own.parts]) for found in shared]
@@ -205,36 +147,9 @@ def _pools(lineups: Sequence[Lineup]) -> list[Lineup]:
     return pools
 
 
-def _with_last_push(series: Histories, order: dict[str, int], accepted: Collection[str]) -> tuple[Histories, Pushed]:
-    """Keep, of a branch's runs, each series' newest round and any accepted one.
-
-    Also return the rounds that were gated with it, and it together with the cases that only an earlier push had.
-    """
-    by_end = sorted(series.items(), key=lambda item: order[item[1][-1].info.run_id])
-    newest = {key.suite: items[-1].info for key, items in by_end}
-    kept, pushed = {}, Pushed()
-    for key, items in series.items():
-        on_main = [item for item in items if item.info.context.branch == MAIN]
-        pushes = readings([item for item in items if item.info.context.branch != MAIN])[-1]
-        recent = [item for item in pushes if seconds_between(item.info, pushes[-1].info) <= _BRANCH_BASELINE_LASTS]
-        rounds = [item for item in recent if item is pushes[-1] or not set(item.run_ids).isdisjoint(accepted)]
-        last, suites_last = items[-1].info, newest[key.suite]
-        # A model that only an earlier push tried is no longer part of the branch.
-        if on_main or ran_together(last, suites_last) is not False:
-            kept[key] = on_main + [part for item in rounds for part in (*item.parts, *item.reruns)]
-        if len(rounds) == 1 and rounds[0].run_id not in accepted:
-            pushed[rounds[0].run_id, rounds[0].key] = list(_other_pushes(pushes[:-1], rounds[0]))
-    return kept, pushed
-
-
-def _other_pushes(earlier: Sequence[Round], newest: Round) -> Iterator[tuple[Round, Reason]]:
-    for push in earlier:
-        if gated_together(push.info, newest.info) and seconds_between(push.info, newest.info) <= LONGEST_ROUND:
-            yield push, "given_earlier"
-    for push in reversed(earlier):
-        if 0 < push.cases.shared(newest.cases) < push.size:
-            yield Round([*(part.without(newest.cases) for part in push.parts), *newest.parts]), "broken_cases_gone"
-            return
+def _joined_reading(lineup: Lineup) -> list[Round]:
+    """Return the series' own rounds, with every run that could be a shard taken for one."""
+    return lineup.readings[lineup.remarks.count("rounds_unclear") - 1]
 
 
 def _missed_rounds(

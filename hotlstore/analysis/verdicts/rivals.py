@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, compress
 
 from hotlstore.analysis.stats.arrays import mean_present
-from hotlstore.analysis.verdicts.lineup import Lineup, histories
+from hotlstore.analysis.verdicts.histories import histories
+from hotlstore.analysis.verdicts.lineup import Lineup
 from hotlstore.analysis.verdicts.observations import Digest, Field, Observation
 from hotlstore.analysis.verdicts.rounds import Round, readings
 from hotlstore.analysis.verdicts.routing import with_routed_models
