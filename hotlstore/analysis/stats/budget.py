@@ -3,7 +3,7 @@
 import math
 
 PLAIN_LEVEL = 2e-5
-STABLE_LEVEL = 3.2e-5
+STABLE_LEVEL = 4e-5
 GRADED_LEVEL = 2.5e-4
 """Graded scores have only the plain test, which gets the others' part."""
 BREAKS_EVIDENCE = 1800
