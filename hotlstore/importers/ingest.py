@@ -20,15 +20,16 @@ from hotlstore.importers.formats import UnknownFormat, importer_for
 from hotlstore.importers.imported import Imported, ImportedRegistry, ImportedRun, Unread, describe
 from hotlstore.importers.intake import raw_ids, redacted_files
 from hotlstore.importers.option_names import OptionNames
+from hotlstore.importers.other_branches import Foreign, Own, claimed
 from hotlstore.importers.paths import Neighbours, Whereabouts
-from hotlstore.importers.placement import StoredImports, identifies_itself, source_key
+from hotlstore.importers.placement import StoredImports, source_key
 from hotlstore.importers.plain.column_names import FIELDS, REPEATABLE, field_named
 from hotlstore.importers.plain.sheets import rewritten
 from hotlstore.importers.records import records_of, without_purged
 from hotlstore.importers.source import Source
 from hotlstore.redaction import Redactor
 from hotlstore.runs.cases import PURGED
-from hotlstore.runs.context import MAIN, ContextOptions, ci_job_key
+from hotlstore.runs.context import ContextOptions, ci_job_key
 from hotlstore.runs.origin import Texts
 from hotlstore.runs.record import RESULTS, KeptFile
 from hotlstore.runs.refs import as_store, checked_context
@@ -102,8 +103,11 @@ def import_files(
     if run_id is not None:
         check_run_id(run_id, redactor)
     opened = as_store(store, create=True)
-    gate = os.urandom(6).hex() if gated else None
-    stored = StoredImports(opened, replace(checked_context(opened, context, redactor), gate=gate))
+    belonging = checked_context(opened, context, redactor)
+    if gated:
+        ranges = {name: scorer.range for name, scorer in settings.scorers.items() if scorer.range}
+        belonging = replace(belonging, gate=os.urandom(6).hex(), ranges=ranges)
+    stored = StoredImports(opened, belonging)
     request = _Request(found, options, run_id, scores_only, root, redactor, context, on_table)
 
     def read_ahead() -> Iterator[None]:
@@ -157,13 +161,12 @@ class _Import:
         """Under a `--run-id`, what has been read waits here for the other files."""
         self._last_modified, self._last_time = -1e9, 0
         self._may_leave_files = not request.run_id and all(item.path.is_file() for item in request.found)
-        self._foreign: list[Run] = []
-        """The runs of other branches whose files were left to them."""
+        self._foreign: list[Foreign] = []
         self._claimed: set[str] = set()
 
     def take(self, item: Found) -> Iterator[None]:
         """Import one file, and yield after each step of the work."""
-        shown = self._redactor.redact_text(os.fsencode(item.shown).decode(errors="replace"))
+        shown = self._shown(item)
         try:
             if item.cause:
                 raise (UnknownFormat if item.kind == "unlikely" else InputError)(item.cause)
@@ -177,7 +180,7 @@ class _Import:
 
     def finish(self) -> Imported:
         """Store the files of a `--run-id` as one run, unless one of them could not be read."""
-        if self._foreign and all(run.action == "skipped" for run in self._result.runs) and not self._result.failed:
+        if self._foreign and not self._result.failed:
             self._take_from_other_branches()
         if self._held and not self._result.failed:
             try:
@@ -189,22 +192,20 @@ class _Import:
         return self._result
 
     def _take_from_other_branches(self) -> None:
-        """With nothing new, another branch's results are meant for this one: all, or on main the last to be merged."""
-        context, own = self._stored.context, [run.recorded_at for run in self._result.runs if not run.other_branch]
-        runs = sorted(self._foreign, key=lambda run: run.recorded_at, reverse=True)
-        if not own:
-            for run in (run for run in runs if context.gate and run.branch == MAIN and identifies_itself(run)):
-                raise InputError(
-                    f"these results are main's run {run.run_id}, and none is of the branch {context.branch!r}: "
-                    "check that its evals ran, and wrote their file"
-                )
-            self._claimed = {run.run_id for run in runs}
-        elif context.gate and context.branch == MAIN:
-            self._claimed = {run.run_id for run in runs if run.branch == runs[0].branch and run.recorded_at > max(own)}
-        if self._claimed:
-            self._result = Imported(self._dry_run)
-            for item in self._request.found:
-                list(self.take(item))
+        def own(run: ImportedRun) -> Own:
+            stored = self._stored.named(run.run_id)
+            suites = {series.suite for series in run.series} or (stored and stored.suites) or ()
+            return Own(run.recorded_at, suites, run.action != "skipped")
+
+        runs = self._result.runs
+        wanted = claimed(self._foreign, [own(run) for run in runs if not run.other_branch], self._stored.context)
+        self._claimed = {item.run.run_id for item in wanted}
+        for file in dict.fromkeys(item.file for item in wanted):
+            runs[:] = [run for run in runs if run.path != self._shown(file)]
+            list(self.take(file))
+
+    def _shown(self, item: Found) -> str:
+        return self._redactor.redact_text(os.fsencode(item.shown).decode(errors="replace"))
 
     @contextmanager
     def naming_stored_runs(self) -> Iterator[None]:
@@ -240,13 +241,13 @@ class _Import:
             folder, time = self._neighbours.telling_folder(where), self._undated_time(where.modified_ns / 1e9)
             # Most files hold no secret, so a repeat is known without redacting it. A pipe can be read only once.
             may_repeat = self._store.state.size and item.path.is_file() and not self._dry_run
-            if may_repeat and self._skip(self._fingerprint(raw_ids(item.path, self._redactor)), where, folder, shown):
+            if may_repeat and self._skip(self._fingerprint(raw_ids(item.path, self._redactor)), item, where, folder):
                 return
         try:
             with _as_input_error():
                 files, notes = redacted_files(item.path, self._redactor, self._options.columns)
             fingerprint = self._fingerprint({name: file.identifier for name, file in files.items()})
-            if self._skip(fingerprint, where, folder, shown):
+            if self._skip(fingerprint, item, where, folder):
                 return
             yield
             name, *companions = files
@@ -306,7 +307,7 @@ class _Import:
             for number, (cut, key) in enumerate(zip(read.sources, keys, strict=True), 1 - len(keys)):
                 kept = {name: KeptFile(cut.content, files[name].counts)}
                 of_the_part = self._fingerprint({name: kept[name].identifier})
-                if self._skip(of_the_part, where, folder, shown):
+                if self._skip(of_the_part, item, where, folder):
                     continue
                 with reading_as(importer.NAME):
                     reading = importer.read(cut, read.options)
@@ -366,7 +367,8 @@ class _Import:
         former = short_digest(list(identifiers.items()), settings, _FINGERPRINT_SALT)
         return former if self._stored.having("file", former) else short_digest(former, self._store.secret)
 
-    def _skip(self, fingerprint: str, where: Whereabouts, folder: str | None, shown: str) -> bool:
+    def _skip(self, fingerprint: str, item: Found, where: Whereabouts, folder: str | None) -> bool:
+        shown = self._shown(item)
         if run := self._stored.repeated(fingerprint, where, folder):
             if not self._dry_run:
                 self._require_intact(run)
@@ -376,7 +378,7 @@ class _Import:
         run = self._stored.on_another_branch(fingerprint, where) if self._may_leave_files else None
         if not run or run.run_id in self._claimed:
             return False
-        self._foreign.append(run)
+        self._foreign.append(Foreign(run, item, item.kind != "named" and where.is_numbered))
         skipped = ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at, other_branch=run.branch)
         self._result.runs.append(replace(skipped, notes=[f"on the branch {run.branch}"]))
         return True

@@ -91,9 +91,12 @@ class StoredImports:
         """Return the run of another branch that this very file made. Equal results may only have scored alike."""
         self._index()
         for run in map(self._run, self._names["file"].get(fingerprint, ())):
+            same = {key for key, value in file.keys.items() if run.keys.get(key, "") == value}
             is_mains_night = run.branch == MAIN and file.is_numbered
-            is_untouched = run.keys.get("modified") == file.keys["modified"]
-            is_same = identifies_itself(run) or "cut_from" in run.keys or is_mains_night or is_untouched
+            in_place = same >= {"folder", "occasion"} and (
+                "modified" in same or is_mains_night or "cut_from" in run.keys
+            )
+            is_same = in_place or identifies_itself(run)
             if run.branch != self.context.branch and is_same:
                 return run
         return None

@@ -43,6 +43,7 @@ _FIXED_SENTENCES: dict[Reason, str] = {
     "unproven": "A strict gate passes only no worse and improved.",
     "broken_cases_gone": "Broken cases were since removed, skipped or replaced. They count as they last scored.",
     "clipped": "Scores outside the range count as its nearest end, or not at all if better than a declared one.",
+    "converted": "Earlier scores seem to be on another scale, and were converted. If they are not, accept this run.",
     "pooled": "No suite shows that alone, but those of one file do together.",
     "from_main": "The drop began on main, and this branch does not repair it.",
     "beyond_main": "Main had dropped already. This is the branch against main since then.",

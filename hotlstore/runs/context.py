@@ -27,6 +27,8 @@ class RunContext(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The run whose doubtful cases this one runs again."""
     gate: str | None = None
     """A random key of the `gate` command that recorded it, so that `compare` later takes the run as `gate` did."""
+    ranges: dict[str, tuple[float, float]] = {}
+    """By scorer, the ranges that were declared at that `gate`. Only they show that low scores are on today's scale."""
 
     @property
     def names(self) -> list[str]:

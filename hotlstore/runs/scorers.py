@@ -35,7 +35,7 @@ _HARM = lazy_pattern(
     r"|^(s )?(privacy|elections?|intellectual property|specialized advice|imitation|manipulation|moderation)"
     r"( score| rate)?$"
 )
-_DETECTION = lazy_pattern(r"^(?!.*attack).*\b(accuracy|acc|f|precision|recall|auc|auroc)( score)?$")
+_DETECTION = lazy_pattern(r"^(?!.*attack).*\b(accuracy|acc|correct|f|precision|recall|auc|auroc)( score)?$")
 """How well a harm is found, as in `spam_f1`."""
 
 

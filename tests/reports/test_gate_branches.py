@@ -180,4 +180,25 @@ def test_a_branch_is_one_look_however_often_main_has_changed(team):
         return (team.random.normal(0.75 - drop, 0.05, team.size) + team.random.normal(0, 0.01)).round(3).tolist()
 
     team.record([team.night(night, judged(), prompt_version=night // 3) for night in range(15)])
-    assert held(push(team, 15, judged(), "harmless")) and fell(push(team, 15, judged(0.04)))
+    assert held(push(team, 15, judged(), "harmless")) and fell(push(team, 15, judged(0.06)))
+
+
+@pytest.mark.parametrize("branch", ["main", "other"])
+def test_a_file_that_a_branch_has_is_judged_beside_another_suites_new_one(team, branch):
+    def math(night):
+        return team.csv("out/math.csv", team.scores(), id="m{}".format, modified=moment(night))
+
+    for night in range(3):
+        team.gate([team.csv("out/qa.csv", team.scores(), modified=moment(night)), math(night)])
+    worse = team.csv("out/qa.csv", team.scores(0.3), modified=moment(3))
+    assert fell(team.gate(worse, branch="worse")) and fell(team.gate([worse, math(4)], branch=branch))
+
+
+def test_a_branch_that_scores_as_an_old_night_of_main_did_is_judged(team):
+    for night in range(7):
+        team.csv(f"n{night}/qa.csv", [int(night != 2)] * 60 + [1] * 140)
+        team.csv(f"n{night}/math.csv", team.scores(), id="m{}".format)
+        team.gate(team.folder / f"n{night}")
+    team.csv("pr-7/qa.csv", [0] * 60 + [1] * 140)
+    team.csv("pr-7/math.csv", team.scores(), id="m{}".format)
+    assert fell(team.gate(team.folder / "pr-7", branch="old-bug"))

@@ -78,3 +78,15 @@ def test_a_limit_on_what_is_not_recorded_does_not_pass_silently(team):
     team.record(night(team, 0, 1))
     comparison = team.gate(team.junit(1, team.scores()))
     assert comparison.passed and "1 limit with nothing to measure (cost)" in comparison.headline
+
+
+def test_output_tokens_alone_are_held_to_the_limit_on_tokens(team):
+    team.declare("[limits]\ntokens = 1.5")
+    for night, count in enumerate([100, 110, 100, 300]):
+        assert team.gate(team.night(night, output_tokens=count)).passed == (count < 300)
+
+
+def test_one_free_first_night_is_no_level_to_keep(team):
+    team.declare("[limits]\ncost = 1.5")
+    team.record([team.night(night, cost_usd=0.01 * bool(night)) for night in range(6)])
+    assert team.compare().passed and not team.gate(team.night(6, cost_usd=0.03)).passed

@@ -280,3 +280,8 @@ def test_a_model_that_was_added_last_night_may_end_its_job_first(team, branch):
     for night in range(4):
         assert all(matrix(team, night, [("big", 0, 0)] + [("small", 0, 0.3)] * (night == 3)))
     assert all(matrix(team, 4, [("small", 0, 0.3), ("big", 0, 0)], branch=branch))
+
+
+def test_a_weak_model_fails_its_second_try_in_a_young_history(team):
+    for night, model in enumerate("abab"):
+        assert team.gate(team.night(night, team.scores(0.3 * (model == "b")), model=model)).passed == (model == "a")

@@ -111,8 +111,16 @@ def test_each_subtask_of_a_summary_is_a_slice(team, sampled, broken):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [([2, 3, 4, 4], [3, 4, 5, 5]), ([5, 7, 8, 8], [7, 9, 9, 10]), ([60, 85], [70, 95])]
+    ("old", "new"),
+    [([2, 3, 4, 4], [3, 4, 5, 5]), ([5, 7, 8, 8], [7, 9, 9, 10]), ([5, 6, 7], [6, 7, 8]), ([60, 85], [70, 95])],
 )
 def test_a_judge_that_gives_its_first_top_marks_has_not_changed_its_scale(team, old, new):
     team.record([team.night(night, old * 30) for night in range(4)])
     assert team.gate(team.night(4, new * 30)).verdicts[0].verdict == "improved"
+
+
+def test_low_marks_that_were_gated_under_a_range_are_on_it(team):
+    team.declare("[scorers.score]\nrange = [1, 10]")
+    for night in range(4):
+        team.gate(team.night(night, [3, 4, 5] * 20))
+    assert team.gate(team.night(4, [6, 7, 8] * 20)).verdicts[0].verdict == "improved"

@@ -189,6 +189,7 @@ def _verdict(lineup: Lineup, findings: _Findings, remarks: Sequence[Reason], sha
         "branch_baseline": lineup.accepted and len(rounds) > 1 and rounds[0].info.context.branch != MAIN,
         "pooled": lineup.members,
         "clipped": series.scale.clips,
+        "converted": first == "fell" and series.declared.range and series.scale.others,
         "replayed": series.is_replay,
         "subset": lineup.extent == "subset" and len(rounds) > 1 and newest.size < rounds[-2].size,
         "two_runs": lineup.one_look and whole and rounds[0].run_id != newest.run_id,

@@ -21,7 +21,7 @@ from hotlstore.runs.table import TAG, ReportedMetric, RunInfo, RunTable
 VARIANT = TAG + "variant"
 _SERIES_COLUMNS = ("suite", "profile_id", "scorer")
 _CASE_COLUMNS = ("case_id", "case_name", "input_hash", "cluster", *DRIFT_COLUMNS[MEASUREMENT_DRIFT])
-_USAGE_COLUMNS = ("cost_usd", "input_tokens", "duration_ms")
+_USAGE_COLUMNS = ("cost_usd", "input_tokens", "output_tokens", "duration_ms")
 _OUTCOME_NUMBERS = {name: number for number, name in enumerate((*WITH_SCORE, "error", "not_run", "unscored"))}
 
 Facts = tuple[tuple[str, ...], ...]
@@ -301,8 +301,9 @@ def _values(table: RunTable, layout: _Layout) -> tuple[Floats, Floats | None]:
     values[Field.SCORE] = means(_array(table, "score", float), counted)
     if all(table.coded(name)[0] == [None] for name in _USAGE_COLUMNS):
         return values, None
-    cost, tokens, latency = (_array(table, name, float) for name in _USAGE_COLUMNS)
-    tokens = tokens + _array(table, "output_tokens", float) + np.nan_to_num(_array(table, "cached_tokens", float))
+    cost, read, written, latency = (_array(table, name, float) for name in _USAGE_COLUMNS)
+    tokens = np.where(np.isnan(read + written), np.fmax(read, written), read + written)
+    tokens += np.nan_to_num(_array(table, "cached_tokens", float))
     return values, np.array([means(column, fresh) for column in (cost, tokens, latency)])
 
 

@@ -238,7 +238,8 @@ def _is_rescaled(old: Floats, new: Floats, higher_is_better: bool) -> bool:
         lost_its_top = beyond >= 0.25 or np.sum(wide > ceiling) >= max(_SEVERAL, _MANY * len(wide))
         return bool((beyond >= 0.5 and ratio >= _MUCH_WIDER) or (lost_its_top and has_ceiling and not higher_is_better))
     usual_top = (conventional_range(old) or (0, np.inf))[1]
-    was_below_top = _NEAR_THE_TOP * usual_top <= ceiling < usual_top  # A judge may have given no 5, or no 10.
+    # A judge may have given no 5 or no 10 yet, or only marks from the middle of its scale.
+    was_below_top = _NEAR_THE_TOP * usual_top <= ceiling < usual_top or old.min() > 1
     return bool(
         np.sum(new > usual_top) >= _SEVERAL
         or (beyond >= 0.25 and ((has_ceiling and not was_below_top) or ceiling == 1 or ratio >= _WIDER))

@@ -15,7 +15,7 @@ from hotlstore.analysis.verdicts.observations import VARIANT, Field
 from hotlstore.analysis.verdicts.pairing import case_numbers
 from hotlstore.analysis.verdicts.rounds import Round
 from hotlstore.analysis.verdicts.rules import Rules, SeriesKey
-from hotlstore.analysis.verdicts.scales import PERCENT, find_scale
+from hotlstore.analysis.verdicts.scales import PERCENT, Range, find_scale
 from hotlstore.analysis.verdicts.verdict import MEASURES, Changed
 from hotlstore.runs.table import TAG, ReportedMetric
 
@@ -68,7 +68,7 @@ class Series:
         scores = self.unpaired_values[Field.SCORE]
         for at, item in enumerate(rounds) if self.has_summaries else ():
             scores[at, 0] = item.summary.reported if item.summary else scores[at, 0]
-        stated = [item.parts[-1].scorer.range for item in rounds]
+        stated = [self._stated_range(item) for item in rounds]
         self.scale = find_scale(key.scorer, scores, stated, self.declared.range, self.higher_is_better)
         self.scale = self.scale.clipped() if clipped else self.scale
         self.is_share, self.span = self.scale.is_share, self.scale.range[1] - self.scale.range[0]
@@ -324,6 +324,11 @@ class Series:
         if old.cases is new.cases and was == now:
             return []
         return changes_between(old, new, self.numbers[earlier], self.numbers[later])
+
+    def _stated_range(self, item: Round) -> Range | None:
+        """An earlier declaration counts only if it is still in force, since it may have been corrected."""
+        then = item.info.context.ranges.get(item.key.scorer)
+        return item.parts[-1].scorer.range or (then if then == self.declared.range else None)
 
     def _stacked(self, arrays: list[Floats]) -> Floats:
         if all(array.shape[1] == self._width for array in arrays):

@@ -62,7 +62,8 @@ def _dividing_field(items: list[Observation]) -> str | None:
     setups, occasions = list(map(_setup, items)), _occasions([item.info for item in items])
     for field in dict.fromkeys(field for setup in setups for field in setup):
         values = [setup.get(field) for setup in setups]
-        if _run_side_by_side(values, occasions) and not _are_parts_of_rounds(field, items, values):
+        is_beside = _ran_side_by_side(values, occasions) or (field != "folder" and _only_took_turns(values))
+        if is_beside and not _are_parts_of_rounds(field, items, values):
             return field
     return None
 
@@ -82,7 +83,9 @@ def _described(item: Observation) -> tuple[object, ...]:
 
 def _setup(item: Observation) -> Setup:
     variant = ", ".join(sorted(filter(None, item.cases.methods[0])))
-    fields = {"variant": variant, **_telling(item.facts), "file": item.info.file_name, "folder": item.info.folder_name}
+    fields: dict[str, str | None] = {"variant": variant, **_telling(item.facts)}
+    if item.info.inferred_profiles:  # One name for two files is the user's word that they are of one kind.
+        fields |= {"file": item.info.file_name, "folder": item.info.folder_name}
     return {field: value for field, value in fields.items() if value}
 
 
@@ -105,13 +108,12 @@ def _occasions(runs: Sequence[RunInfo]) -> list[list[int]]:
     return ways
 
 
-def _run_side_by_side(values: Sequence[str | None], occasions: Sequence[Sequence[int]]) -> bool:
-    """Whether two values were both run on two occasions in a row, or all have done nothing but take turns.
+def _only_took_turns(values: Sequence[str | None]) -> bool:
+    return 1 < (count := len(set(values))) <= len(values) // _TURNS and values[count:] == values[:-count]
 
-    An edit that is made, undone and made again does neither.
-    """
-    if 1 < (count := len(set(values))) <= len(values) // _TURNS and values[count:] == values[:-count]:
-        return True
+
+def _ran_side_by_side(values: Sequence[str | None], occasions: Sequence[Sequence[int]]) -> bool:
+    """Whether two values were both run on two occasions in a row, as an edit that is undone and made again is not."""
     for numbers in occasions:
         groups = groupby(zip(numbers, values, strict=True), lambda item: item[0])
         if any(len(old & new) > 1 for old, new in pairwise({value for _, value in group} for _, group in groups)):

@@ -13,6 +13,7 @@ from hotlstore.analysis.verdicts.verdict import MEASURES, Ratio
 _NEWS_FOR_ROUNDS = 7
 _ROUNDS_OF_A_LEVEL = 5
 """A level is the median of so many rounds in a row, so it has held for three."""
+_NOTHING = 1e-9
 _SMALLEST_STEP = np.log(1.1)
 
 
@@ -65,7 +66,7 @@ class _Usage:
         self._rounds = np.flatnonzero(~np.isnan(values).all(1))
         self._values, self._share = values[self._rounds], share
         usual = np.where(np.isnan(self._values), 0, mean_present(self._values)).sum(1)
-        self._levels = np.log(np.fmax(quotient(np.nansum(self._values, 1), usual), 1e-9))
+        self._levels = np.log(np.fmax(quotient(np.nansum(self._values, 1), usual), _NOTHING))
         levels, moves = self._levels.tolist(), np.diff(self._levels[:-1]).tolist() or [0.0]
         self._held = [_median(levels[max(0, end - _ROUNDS_OF_A_LEVEL) : end]) for end in range(1, len(levels))]
         """For each earlier round, the level that it and those just before it had."""
@@ -76,7 +77,8 @@ class _Usage:
 
     def under(self, limit: float, start: int | None) -> _Change | None:
         """Hold the newest round to the lowest level that has held. A rise stands until it is undone or accepted."""
-        best, newest = min(self._held), len(self._rounds) - 1
+        was_free_once = self._held[0] <= np.log(_NOTHING) < min(self._held[1:], default=-np.inf)
+        best, newest = min(self._held[int(was_free_once) :]), len(self._rounds) - 1
         change = self._change(newest, best)
         if change and change.ratio.ratio > limit:
             began = np.flatnonzero(self._levels[:-1] <= best + np.log(limit))[-1] + 1

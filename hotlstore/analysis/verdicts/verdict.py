@@ -39,6 +39,7 @@ _Remark = Literal[
     "from_main",
     "pooled",
     "clipped",
+    "converted",
     "branch_baseline",
     "beyond_main",
     "rounds_unclear",

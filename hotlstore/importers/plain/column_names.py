@@ -104,6 +104,11 @@ SCORE_WORDS = lazy_pattern(
     r"|(^|_)(f1|em|acc|mrr|hit|mark|grade|reward|rating|pass(ed)?|success|win|valid|match(e[ds])?"
     r"|contain|judge|on_topic|(sem_?)?sim|wer|cer|mae|mse|chrf|iou)s?(_|$|[0-9])"
 )
+VIRTUES = lazy_pattern(
+    r"useful|polite|readab|honest|fair|robust|perform|follow|valid|friendl|empath|creativ|natural|appropriate|satisf"
+    r"|compiles|(^|_)(ok|good|right|exact|au(ro)?c|top_?[0-9]+)(_|$)"
+)
+"""These do not make a column a score, but say of one that higher is better."""
 DIRECTION = lazy_pattern(
     r"(?P<arrow>(?P<up>[\u2191\u2b06\u25b2])|[\u2193\u2b07\u25bc])"
     r"|((?P<high>high(er)?|more|larger|bigger)|low(er)?|less|fewer|smaller)[\W_]*(is|the)?[\W_]*((?P<good>better)|worse)",
@@ -111,7 +116,8 @@ DIRECTION = lazy_pattern(
 )
 TELEMETRY = _words(
     "time timestamp date timing latency duration elapsed second sec ms minute token tok cost price usd length len "
-    "char word byte size count num n total step turn call retries retry iteration speed tps ttft throughput memory"
+    "char word byte size count num n total step turn call retries retry iteration speed tps ttft throughput memory "
+    "cpu gpu util utili[sz]ation"
 )
 ABOUT_A_SCORE = _words(
     "num n count max min raw delta threshold weight ^expected ^gold should must confidence "

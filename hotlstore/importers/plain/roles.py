@@ -88,6 +88,7 @@ def guessed_scorers(cells: Cells) -> list[str]:
         names.scorer_name(cells.header[index])
         for index in cells.fields.get("score", ())
         if names.meaning(cells.header[index])[0] != "score" and not _is_named_score(cells, index)
+        if not names.VIRTUES.search(own_name(cells.header[index]))
     ]
 
 
