@@ -285,3 +285,9 @@ def test_a_model_that_was_added_last_night_may_end_its_job_first(team, branch):
 def test_a_weak_model_fails_its_second_try_in_a_young_history(team):
     for night, model in enumerate("abab"):
         assert team.gate(team.night(night, team.scores(0.3 * (model == "b")), model=model)).passed == (model == "a")
+
+
+def test_reruns_of_a_replaced_model_do_not_bring_it_back(team):
+    runs = [team.gate(team.night(night, model=model)).verdicts[0].run_id for night, model in enumerate("aabb")]
+    team.gate(team.csv("reruns.csv", [1] * 5, model="a"), rechecks=runs[1])
+    assert team.compare().passed

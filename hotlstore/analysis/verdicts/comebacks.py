@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
-from statistics import median_high
 
 from hotlstore.analysis.verdicts.rounds import (
+    DAY,
     LONGEST_ROUND,
     PLAINLY_CLOSE,
     Round,
@@ -15,7 +15,6 @@ from hotlstore.analysis.verdicts.rounds import (
 )
 from hotlstore.runs.context import MAIN
 
-_DAY = 86_400
 _DUE, _MISSED = 0.75, 1.75
 """Times the usual gap between a name's rounds: by then its next is due, and by then it has missed one."""
 
@@ -26,13 +25,14 @@ def came_back(old: Sequence[Round], new: Sequence[Round], order: Mapping[str, in
     olds, end = set(old), rounds.index(old[-1])
     earlier = [item for item in rounds[:end] if item not in olds]
     in_a_row = [(one, other) for one, other in pairwise(rounds) if (one in olds) == (other in olds)]
-    if not earlier or any(order[item.run_id] > order[old[0].run_id] and item.run_id in accepted for item in earlier):
+    was_accepted = any(order[item.run_id] > order[old[0].run_id] and item.run_id in accepted for item in earlier)
+    if not 0 < len(earlier) < len(new) or was_accepted:
         return False
     if not in_a_row:  # They have only taken turns. Twice, on a night each, may still be a second try.
         gaps = [seconds_between(one.info, other.info) for one, other in pairwise(rounds)]
-        return len(rounds) == 4 and min(gaps) >= _DUE * _DAY
+        return len(rounds) == 4 and min(gaps) >= _DUE * DAY
     gaps = [seconds_between(one.info, other.parts[0].info) for one, other in in_a_row if one in olds]
-    rhythm = median_high(gaps) if gaps else rhythm_of(new)
+    rhythm = sorted(gaps)[len(gaps) // 2] if gaps else rhythm_of(new)
     beside = {
         item for one, other in pairwise(rounds) if _are_fellows(one, other, olds, rhythm) for item in (one, other)
     }

@@ -17,7 +17,7 @@ from hotlstore.support.times import to_ms
 LONGEST_ROUND = 6 * 3600
 """In seconds, unless the round is declared."""
 PLAINLY_CLOSE = 1800
-_DAY = 86_400
+DAY = 86_400
 _SIZE_TOLERANCE = 0.25
 _SHARD = re.compile(r"(?<![a-z])(?:shard|part|split|chunk|worker|rank|node)[-_ =]?(\d+)|(\d+)[-_]?of[-_]?\d", re.I)
 
@@ -161,7 +161,7 @@ def _can_join(first: Observation, second: Observation) -> bool:
 def _straddle_midnight(first: RunInfo, second: RunInfo) -> bool:
     """Whether these may be one night's shards, though their names have two dates."""
     are_shards = is_shard(first) and is_shard(second) and _is_timed(first) and _is_timed(second)
-    return are_shards and gated_together(first, second) and seconds_between(first, second) == _DAY
+    return are_shards and gated_together(first, second) and seconds_between(first, second) == DAY
 
 
 def _certain_groups(rounds: list[Round], at: int) -> list[list[Observation]]:
