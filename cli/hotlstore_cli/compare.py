@@ -80,7 +80,7 @@ def compare(store: str, output_format: Any, **options: Any) -> None:
       hotl-store compare evidence --baseline main-412 --candidate pr-97 --format markdown
       hotl-store compare evidence --baseline-profile large --candidate-profile small
     """
-    spare_numpy_its_threads()
+    start_numpy()
     from hotlstore.reports.reporting import render_comparison
 
     with progress_bar("Reading runs") as progress:
@@ -108,7 +108,7 @@ def baseline(store: str, run_id: str, reason: str, output_format: str, **scope: 
     Example:
       hotl-store baseline evidence nightly/monday --reason "The cheaper model is worth two points"
     """
-    spare_numpy_its_threads()
+    start_numpy()
     from msgspec.structs import asdict
 
     from hotlstore.reports.reporting import accept_and_review
@@ -118,9 +118,12 @@ def baseline(store: str, run_id: str, reason: str, output_format: str, **scope: 
     emit(output_format, {**asdict(accepted), "forgiven": forgiven}, lambda _: acceptance_text(accepted, forgiven))
 
 
-def spare_numpy_its_threads() -> None:
-    """Starting OpenBLAS's thread pool takes longer than all the sums that it would share."""
+def start_numpy() -> None:
+    """Import NumPy the quick way."""
+    # Starting OpenBLAS's thread pool takes longer than all the sums that it would share.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Deep in a chain of imports it can take 40 ms longer, as Python maps and unmaps a block of its stack at each call.
+    import numpy  # noqa: F401
 
 
 def emit_rendered(output_format: str, text: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hotlstore_cli.common import progress_bar, store_argument, warn
-from hotlstore_cli.compare import JOBS, emit_rendered, emit_warnings, judging_options, spare_numpy_its_threads
+from hotlstore_cli.compare import JOBS, emit_rendered, emit_warnings, judging_options, start_numpy
 from hotlstore_cli.importing import import_options
 
 
@@ -27,7 +27,7 @@ def gate(store: str, paths: tuple[str, ...], output_format: Any, with_evidence: 
       hotl-store gate evidence results/
       hotl-store gate s3://team/evals junit.xml --branch fix-refunds --dry-run --format markdown
     """
-    spare_numpy_its_threads()
+    start_numpy()
     from hotlstore.importers.text import difference_warnings
     from hotlstore.reports.gating import record_and_judge
     from hotlstore.reports.reporting import check_format, render

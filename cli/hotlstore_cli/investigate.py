@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hotlstore_cli.common import Command, emit, format_option, progress_bar, store_argument
-from hotlstore_cli.compare import spare_numpy_its_threads
+from hotlstore_cli.compare import start_numpy
 from hotlstore_cli.look import open_store, warn_of
 from hotlstore_cli.run_options import branch_option
 
@@ -67,7 +67,7 @@ def diff(store: str, before: str, after: str, whole: bool, output_format: str, *
     Example:
       hotl-store diff evidence nightly/monday latest
     """
-    spare_numpy_its_threads()
+    start_numpy()
     from hotlstore.evidence.answers_text import diff_text
     from hotlstore.evidence.diff import diff_runs
 

@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from hotlstore_cli.common import format_option, optional_store_argument, progress_bar, warn
-from hotlstore_cli.compare import JOBS, emit_rendered, evidence_option, margin_option, spare_numpy_its_threads
+from hotlstore_cli.compare import JOBS, emit_rendered, evidence_option, margin_option, start_numpy
 from hotlstore_cli.output import open_output
 from hotlstore_cli.run_options import branch_option
 
@@ -48,7 +48,7 @@ def report(
             raise click.UsageError(
                 f"{output.name!r} names no format: end it in .html, .md, .json or .txt, or give --format"
             )
-    spare_numpy_its_threads()
+    start_numpy()
     from hotlstore.reports.reporting import stream_report
 
     with progress_bar("Reading runs") as progress:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import click
 
 from hotlstore_cli.common import emit, format_option, optional_store_argument
-from hotlstore_cli.compare import spare_numpy_its_threads
+from hotlstore_cli.compare import start_numpy
 from hotlstore_cli.run_options import branch_option
 
 
@@ -26,7 +26,7 @@ def view(store: str, branch: str | None, port: int, opens: bool | None, output_f
     Example:
       hotl-store view evidence
     """
-    spare_numpy_its_threads()
+    start_numpy()
     import webbrowser
     from threading import Thread
 

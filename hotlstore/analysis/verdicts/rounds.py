@@ -25,13 +25,15 @@ _SHARD = re.compile(r"(?<![a-z])(?:shard|part|split|chunk|worker|rank|node)[-_ =
 class Round:
     """The results of one series that were run together. No two of its parts have a case in common."""
 
-    __slots__ = ("cases", "facts", "info", "key", "parts", "reruns", "summary", "usage", "values")
+    __slots__ = ("_ends", "cases", "facts", "info", "key", "parts", "reruns", "summary", "usage", "values")
 
     def __init__(self, parts: list[Observation]) -> None:
         self.parts = parts
         self.reruns: list[Observation] = []
         self.info, self.key, self.cases, self.values, self.usage, self.facts, self.summary = parts[-1]
+        self._ends: Sequence[int] = ()
         if len(parts) > 1:
+            self._ends = list(accumulate(part.cases.size for part in parts))
             self.cases = joined_cases(tuple(part.cases for part in parts))
             self.values = np.hstack([part.values for part in parts])
             self.facts = _joined_facts(tuple(part.facts for part in parts))
@@ -53,7 +55,7 @@ class Round:
 
     def part_of(self, cell: int) -> Observation:
         """Return the part that holds the round's case with this number."""
-        return self.parts[bisect_right(list(accumulate(part.cases.size for part in self.parts)), cell)]
+        return self.parts[bisect_right(self._ends, cell)]
 
 
 def readings(observations: Sequence[Observation]) -> list[list[Round]]:
