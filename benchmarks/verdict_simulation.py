@@ -349,10 +349,8 @@ def ablations():
     def nights(name, *drop):
         return f"Median nights: {name}", lambda: median(delays(name, *(drop or DROPS[name])))
 
-    def at_once(name, cases, before, drop):
-        return f"Found at once: {name}", lambda: alarms(
-            delays(name, typical(cases), lambda s: s.lowered(drop), before, 1)
-        )
+    def at_once(name, make, drop):
+        return f"Found at once: {name}", lambda: alarms(delays(name, make, lambda s: s.lowered(drop), 1, 1))
 
     def fails(name, *plan):
         def figure():
@@ -363,8 +361,8 @@ def ablations():
         return f"Gate fails: {name}", figure
 
     border = typical(500), partial(PassFail.lowered_at_the_border, drop=0.03)
-    early = at_once("50 cases, 25 points after 1 night", 50, 1, 0.25)
-    after_dip = fails("10 points for 2 nights, after an old dip", (10, 0), (5, 0.4), (15, 0), (2, 0.1))
+    early = at_once("200 stable cases, 8 points after 1", lambda _: PassFail(np.ones(200)), 0.08)
+    after_dip = fails("10 points for 2 nights, after an old dip", (10, 0), (10, 0.1), (10, 0), (2, 0.1))
     relapse = fails("25 points, for the third time in a week", (3, 0), *[(1, 0), (1, 0.25)] * 3)
     repaired = fails("4 good nights after 15 at 8 points down", (30, 0), (15, 0.08), (4, 0))
     steady_nights = {"SPREAD_PRIOR": np.where(levels.SPREADS, 1e-300, 1)}
@@ -377,7 +375,7 @@ def ablations():
             "The large-change rule",
             budget,
             {"LARGE_CHANGE": 2, "LARGE_Z": 99},
-            at_once("500 cases, 15 points after 1", 500, 1, 0.15),
+            at_once("100 cases, 15 points after 1", typical(100), 0.15),
         ),
         ("More for the first looks", budget, {"SECOND_ROUND_LEVEL": 0}, early),
         ("Learning how nights vary", levels, steady_nights, false_alarms("Judge 0-1")),
