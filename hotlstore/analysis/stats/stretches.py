@@ -16,6 +16,7 @@ _LOW_Z, _LOW_Z_WHEN_YOUNG, _YOUNG = 3.3, 2.6, 3
 _USUAL_SPREAD, _WIDEST_SPREAD = 0.2, 0.45
 _RECOVERY_LOG_ODDS = 5.0
 _ROUNDS_FOR_A_LEVEL = 8
+_ROUNDING = 1e-9
 
 
 def fallen_rounds(plain: Contrast, fell: Callable[[list[int]], bool]) -> tuple[list[int], int]:
@@ -30,14 +31,15 @@ def fallen_rounds(plain: Contrast, fell: Callable[[list[int]], bool]) -> tuple[l
         loss, variance = usual - levels[at], variances[at]
         if at < len(levels) - 1 and loss > 0:
             # Judging is slow, so it is spared for a round that is not plainly low, or that continues a dip.
-            continues = 0 < depth < 2 * loss
+            continues = 0 < depth < 2 * loss - _ROUNDING
             noise = max(variance, squares / (len(kept) + _YOUNG)) ** 0.5
             is_low = loss > noise * (_LOW_Z if len(kept) > _YOUNG else _LOW_Z_WHEN_YOUNG)
             if continues or (is_low and fell([*kept, at])):
                 fallen.append(at)
                 depth = depth if continues else loss
                 continue
-        if depth * (depth / 2 - loss) > _RECOVERY_LOG_ODDS * variance and loss < variance**0.5:
+        dip = depth and max(depth, usual - levels[fallen[-1]])
+        if dip * (dip / 2 - loss) > _RECOVERY_LOG_ODDS * variance and loss < variance**0.5:
             back, depth = at, 0.0
         kept.append(at)
         squares += loss**2

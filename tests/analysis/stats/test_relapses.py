@@ -79,3 +79,18 @@ def test_nights_that_truly_swing_widely_seldom_fail():
         odds = np.exp(random.normal(1.5, 2, 200) + random.normal(0, 0.7, (60, 1)))
         fell.append(judge((random.random(odds.shape) < odds / (1 + odds)).astype(float), "flaky", True).state == "fell")
     assert sum(fell) <= 3
+
+
+def test_a_good_night_passes_after_a_dip_of_many_depths():
+    drops = [0, 0, 0, 12, 0, 0, 0, 0, 30, 70, 12, 15, 30, 0]
+    random = np.random.default_rng(0)
+    values = np.array([np.r_[random.permutation(90) >= drop, np.zeros(10)] for drop in drops])
+    assert [judge(values[:rounds], "deterministic", True).state for rounds in (13, 14)] == ["fell", "steady"]
+
+
+def test_the_order_of_cases_does_not_decide_a_round_that_is_just_halfway_back():
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        values = np.array([random.permutation(100) < passes for passes in [94, 80, 87, 80, 87, 93, 80]], float)
+        found = [judge(values[:, random.permutation(100)], "flaky", True) for _ in range(6)]
+        assert len({(item.state, len(item.before)) for item in found}) == 1
