@@ -37,7 +37,8 @@ def large_change_shortfall(by_cases: float, by_rounds: float, before: int, after
     if after > 1:  # The first look at this split has spent that level, so a later one needs more from the cases.
         shortfall = max(shortfall, by_cases / _LARGE_BY_CASES)
     if marks:
-        shortfall = min(shortfall, by_rounds / _LARGE_MARKED_LEVEL * marks**2)
+        with_cases = max(by_cases / _LARGE_BY_CASES, by_rounds / _LARGE_LEVEL * marks**2)
+        shortfall = min(shortfall, with_cases, by_rounds / _LARGE_MARKED_LEVEL * marks**2)
     beyond_doubt = max(by_cases / _YOUNG_BY_CASES, by_rounds / _YOUNG_BY_ROUNDS)
     return min(shortfall, beyond_doubt) if before <= _YOUNG else shortfall
 
