@@ -180,7 +180,7 @@ def test_a_branch_is_one_look_however_often_main_has_changed(team):
         return (team.random.normal(0.75 - drop, 0.05, team.size) + team.random.normal(0, 0.01)).round(3).tolist()
 
     team.record([team.night(night, judged(), prompt_version=night // 3) for night in range(15)])
-    assert held(push(team, 15, judged(), "harmless")) and fell(push(team, 15, judged(0.06)))
+    assert held(push(team, 15, judged(), "harmless")) and fell(push(team, 15, judged(0.04)))
 
 
 @pytest.mark.parametrize("branch", ["main", "other"])
