@@ -15,10 +15,13 @@ from hotlstore.runs.context import MAIN
 from hotlstore.runs.origin import Texts
 from hotlstore.runs.refs import as_store
 from hotlstore.runs.run import Run
-from hotlstore.runs.selection import all_runs, find_run
+from hotlstore.runs.selection import all_runs, find_run, select
 from hotlstore.runs.table import RunTable
 from hotlstore.store import Location, Store
 from hotlstore.support.errors import InputError
+from hotlstore.support.times import DAY_MS, now_ms, to_ms
+
+_LONGEST_RETRY_MS = DAY_MS // 2
 
 
 def gate(store: Store | Location, paths: PathLike | Iterable[PathLike], **options: Any) -> Comparison:
@@ -79,6 +82,8 @@ def record_and_judge(
     # Reruns are on the branch of the run that they recheck.
     last = run_ids[-1]
     judging["branch"] = unstored[last].info.context.branch if last in unstored else find_run(opened, last).branch
+    if not (new or imported.registries or imported.failed):
+        _refuse_leftovers(opened, imported, judging["branch"])
     lone_file = len(paths) == 1 and Path(paths[0]).is_file()
     round_declared = bool(options.get("round") or os.environ.get("HOTL_ROUND"))
     given = Given(dict.fromkeys(run_ids), new, lone_file, round_declared, not lone_file or judging["branch"] != MAIN)
@@ -86,6 +91,21 @@ def record_and_judge(
     if not (new or imported.registries):
         judged.comparison.warnings.append("These results were stored before. If the evals just ran, they wrote none.")
     return judged.named(store), imported
+
+
+def _refuse_leftovers(store: Store, imported: Imported, branch: str | None) -> None:
+    """A harness that is killed leaves last night's file in place, which must not pass for tonight's."""
+    paths = {run.run_id: Path(run.path) for run in imported.runs if Path(run.path).is_file()}
+    runs = select(store, branch=branch)
+    last = max((run for run in runs if run.run_id in paths), key=lambda run: run.number, default=None)
+    if not (last and last.gate and now_ms() - to_ms(last.stored_at) > _LONGEST_RETRY_MS):
+        return
+    is_newest = not any(run.number > last.number and run.suites == last.suites for run in runs)
+    if is_newest and last.keys.get("modified") == Whereabouts.of(paths[last.run_id]).keys["modified"]:
+        raise InputError(
+            f"{paths[last.run_id]} has not been written since it was gated on {last.stored_at[:10]}, and nothing else "
+            "is new: check that the evals ran. `hotl-store compare` gives the last verdict again"
+        )
 
 
 def _failed_attempts(imported: Imported) -> list[Unread]:

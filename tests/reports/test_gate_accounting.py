@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import time
 from datetime import date, timedelta
 
 import pytest
@@ -78,6 +79,16 @@ def test_only_what_is_given_is_judged(team):
     comparison = team.gate(paths)
     assert held(comparison) and "Not judged: 5 earlier runs" in comparison.headline
     assert fell(team.gate(paths[3])) and held(team.gate(paths[5])) and fell(team.compare())
+
+
+def test_last_nights_file_does_not_pass_for_tonights(team, monkeypatch):
+    paths = [team.night(night) for night in range(3)]
+    assert all(team.gate(path).passed for path in [*paths, paths[-1]])
+    monkeypatch.setattr("hotlstore.reports.gating.now_ms", lambda: (time.time() + 86_400) * 1000)
+    for given in (paths[-1], team.folder):
+        with pytest.raises(InputError, match="check that the evals ran"):
+            team.gate(given)
+    assert held(team.gate(paths[1])) and held(team.gate(team.night(3)))
 
 
 def test_a_new_run_dated_before_all_others_is_no_first_run(team):

@@ -202,3 +202,9 @@ def test_a_branch_that_scores_as_an_old_night_of_main_did_is_judged(team):
     team.csv("pr-7/qa.csv", [0] * 60 + [1] * 140)
     team.csv("pr-7/math.csv", team.scores(), id="m{}".format)
     assert fell(team.gate(team.folder / "pr-7", branch="old-bug"))
+
+
+def test_a_run_that_stopped_at_its_first_failures_is_no_smoke_test(team):
+    team.record([team.night(night, [0] * 3 + [1] * 77) for night in range(4)])
+    assert "looks_worse" in reasons(push(team, 4, [0] * 3, "stopped"))
+    assert push(team, 4, [None] * 3 + [1] * 3, "tiny").passed and held(push(team, 4, [0] * 3 + [1] * 7, "smoke"))

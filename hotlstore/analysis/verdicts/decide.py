@@ -38,6 +38,8 @@ DEFAULT_MARGIN = 0.05
 """Of the scores' range."""
 _PLAIN_RISE = 0.1
 """In a history, one such round could be a freak. To a branch, it is what was just merged."""
+_SMALLEST_SUBSET = 6
+"""Fewer cases can prove no drop. A run that stops at its first failures has so few."""
 _SERIES_WORTH_FORKING = 500
 _NAMES: dict[Reason, Name] = {
     "fell": "regressed",
@@ -168,7 +170,9 @@ def _verdict(lineup: Lineup, findings: _Findings, remarks: Sequence[Reason], sha
     series, whole, sliced, losses = findings
     rounds, floor, newest = series.rounds, _floor(series), series.rounds[-1]
     margin, latest = _margin(series), _number(series.means[-1])
-    if series.scale.is_broken or series.flipped_at:
+    was_cut_short = lineup.extent == "subset" and len(rounds) > 1 and newest.size < _SMALLEST_SUBSET <= rounds[-2].size
+    is_untestable = was_cut_short and _untested_reason(lineup, series, margin) == "looks_worse"
+    if series.scale.is_broken or series.flipped_at or (is_untestable and findings.dropped_at is None):
         whole, sliced = None, []
     first = _score_reason(series, whole, margin, losses.cost) if whole else _untested_reason(lineup, series, margin)
     changed = whole.finding.start if whole and whole.finding.state in ("fell", "rose") else None
