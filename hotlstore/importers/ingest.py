@@ -201,7 +201,8 @@ class _Import:
         wanted = claimed(self._foreign, [own(run) for run in runs if not run.other_branch], self._stored.context)
         self._claimed = {item.run.run_id for item in wanted}
         for file in dict.fromkeys(item.file for item in wanted):
-            runs[:] = [run for run in runs if run.path != self._shown(file)]
+            shown = self._shown(file)
+            runs[:] = [run for run in runs if run.path != shown]
             list(self.take(file))
 
     def _shown(self, item: Found) -> str:
@@ -368,20 +369,22 @@ class _Import:
         return former if self._stored.having("file", former) else short_digest(former, self._store.secret)
 
     def _skip(self, fingerprint: str, item: Found, where: Whereabouts, folder: str | None) -> bool:
-        shown = self._shown(item)
         if run := self._stored.repeated(fingerprint, where, folder):
             if not self._dry_run:
                 self._require_intact(run)
-                self._result.runs.append(ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at))
+                self._result.runs.append(self._skipped(item, run))
             return not self._dry_run
         # A tool's folder of logs holds those of every branch that was run there.
         run = self._stored.on_another_branch(fingerprint, where) if self._may_leave_files else None
         if not run or run.run_id in self._claimed:
             return False
         self._foreign.append(Foreign(run, item, item.kind != "named" and where.is_numbered))
-        skipped = ImportedRun(shown, run.origin, run.run_id, "skipped", run.recorded_at, other_branch=run.branch)
-        self._result.runs.append(replace(skipped, notes=[f"on the branch {run.branch}"]))
+        notes = [f"on the branch {run.branch}"]
+        self._result.runs.append(replace(self._skipped(item, run), other_branch=run.branch, notes=notes))
         return True
+
+    def _skipped(self, item: Found, run: Run) -> ImportedRun:
+        return ImportedRun(self._shown(item), run.origin, run.run_id, "skipped", run.recorded_at)
 
     def _require_intact(self, run: Run) -> None:
         """After a skip, the user may delete the only good copy. In a bucket, this would fetch every night again."""

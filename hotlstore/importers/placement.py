@@ -91,13 +91,7 @@ class StoredImports:
         """Return the run of another branch that this very file made. Equal results may only have scored alike."""
         self._index()
         for run in map(self._run, self._names["file"].get(fingerprint, ())):
-            same = {key for key, value in file.keys.items() if run.keys.get(key, "") == value}
-            is_mains_night = run.branch == MAIN and file.is_numbered
-            in_place = same >= {"folder", "occasion"} and (
-                "modified" in same or is_mains_night or "cut_from" in run.keys
-            )
-            is_same = in_place or identifies_itself(run)
-            if run.branch != self.context.branch and is_same:
+            if run.branch != self.context.branch and (identifies_itself(run) or _is_still_in_place(run, file)):
                 return run
         return None
 
@@ -310,6 +304,13 @@ class Candidate:
 def identifies_itself(run: Run) -> bool:
     """Whether its results hold the tool's own ID or a time of day, so that no other run can give the same file."""
     return "own_id" in run.keys or (run.keys.get("time_from") == "content" and "T00:00:00" not in run.recorded_at)
+
+
+def _is_still_in_place(run: Run, file: Whereabouts) -> bool:
+    """Whether the file lies where the run's did, and no later run can have written it there."""
+    same = {key for key, value in file.keys.items() if run.keys.get(key, "") == value}
+    is_mains_night = run.branch == MAIN and file.is_numbered
+    return same >= {"folder", "occasion"} and ("modified" in same or is_mains_night or "cut_from" in run.keys)
 
 
 def source_key(source: Source, secret: str) -> str:

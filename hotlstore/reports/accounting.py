@@ -13,7 +13,7 @@ from hotlstore.analysis.stats.arrays import Floats
 from hotlstore.analysis.verdicts.decide import Judgement
 from hotlstore.analysis.verdicts.lineup import ALL_SUITES
 from hotlstore.analysis.verdicts.observations import Digest
-from hotlstore.analysis.verdicts.rounds import rhythm_of
+from hotlstore.analysis.verdicts.rounds import DAY, rhythm_of
 from hotlstore.analysis.verdicts.rules import Rules
 from hotlstore.analysis.verdicts.scales import conventional_range
 from hotlstore.analysis.verdicts.verdict import MEASURES, Reason, SharedError, Verdict
@@ -34,7 +34,7 @@ _OMISSIONS: dict[Reason, Omission] = {
     "untestable": "untestable",
 }
 _OVERDUE_ROUNDS = 4
-_OVERDUE_SECONDS = 7 * 86_400
+_OVERDUE_SECONDS = 7 * DAY
 _VERDICTS_EXAMINED = 3
 _CASES_EXAMINED = 12
 _FEWEST_SHARING = 3

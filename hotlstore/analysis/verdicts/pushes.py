@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from hotlstore.analysis.verdicts.renames import Histories
 from hotlstore.analysis.verdicts.rounds import (
+    DAY,
     LONGEST_ROUND,
     Round,
     gated_together,
@@ -15,7 +16,7 @@ from hotlstore.analysis.verdicts.rules import SeriesKey
 from hotlstore.analysis.verdicts.verdict import Reason
 from hotlstore.runs.context import MAIN
 
-_BRANCH_BASELINE_LASTS = 7 * 86_400
+_BRANCH_BASELINE_LASTS = 7 * DAY
 """Seconds. The name of a branch may be used again by another pull request."""
 Pushed = dict[tuple[str, SeriesKey], list[tuple[Round, Reason]]]
 """By the run and names of a branch's newest round, other rounds that must also be no worse than main, and why."""

@@ -16,6 +16,7 @@ from hotlstore.analysis.verdicts.comebacks import came_back
 from hotlstore.analysis.verdicts.drift import FACT_DRIFT
 from hotlstore.analysis.verdicts.observations import Cases, Field, Observation
 from hotlstore.analysis.verdicts.rounds import (
+    DAY,
     LONGEST_ROUND,
     PLAINLY_CLOSE,
     Round,
@@ -34,7 +35,7 @@ Histories = dict[SeriesKey, list[Observation]]
 
 _SUITE, _PROFILE, _SCORER = range(3)
 _CANDIDATES = 32
-_WEEK = 7 * 86_400
+_WEEK = 7 * DAY
 _REQUESTED_MODEL = list(FACT_DRIFT).index("requested_model")
 _AGREEING, _UNRELATED = 0.5, 0.15
 """Correlations between two rounds' scores, case by case."""

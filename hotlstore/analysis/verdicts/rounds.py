@@ -12,12 +12,12 @@ import numpy as np
 from hotlstore.analysis.verdicts.observations import Facts, Observation, joined_cases
 from hotlstore.analysis.verdicts.verdict import MEASURES
 from hotlstore.runs.table import RunInfo
-from hotlstore.support.times import to_ms
+from hotlstore.support.times import DAY_MS, to_ms
 
 LONGEST_ROUND = 6 * 3600
 """In seconds, unless the round is declared."""
 PLAINLY_CLOSE = 1800
-DAY = 86_400
+DAY = DAY_MS // 1000
 _SIZE_TOLERANCE = 0.25
 _SHARD = re.compile(r"(?<![a-z])(?:shard|part|split|chunk|worker|rank|node)[-_ =]?(\d+)|(\d+)[-_]?of[-_]?\d", re.I)
 
